@@ -1,0 +1,1 @@
+"""The online trigonometric ridge model."""

@@ -1,0 +1,1 @@
+"""Tubes around a plan, and the margins that they take from its limits."""
