@@ -1,0 +1,1 @@
+"""Every formula of the theory, as pure functions of numbers and arrays."""

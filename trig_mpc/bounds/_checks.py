@@ -1,0 +1,69 @@
+"""Checks on the arguments that the formulas share."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, as_floats, require_finite
+
+
+def _number(value: Any, name: str) -> float:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be one real number, got {value!r}")
+    return float(value)
+
+
+def positive(**values: Any) -> None:
+    """Require each named value to be a finite number above zero."""
+    for name, value in values.items():
+        if not 0 < _number(value, name) < math.inf:
+            raise ValueError(f"{name} must be positive and finite, got {value}")
+
+
+def non_negative(**values: Any) -> None:
+    """Require each named value to be a finite number, zero or above."""
+    for name, value in values.items():
+        if not 0 <= _number(value, name) < math.inf:
+            raise ValueError(f"{name} must be finite and not negative, got {value}")
+
+
+def probability(delta: Any) -> None:
+    """Require a failure probability strictly between 0 and 1."""
+    if not 0 < _number(delta, "delta") < 1:
+        raise ValueError(
+            f"delta is the probability of failure and must lie in (0, 1), got {delta}; "
+            "for 95% confidence pass 0.05"
+        )
+
+
+def as_spectrum(spectrum: Any) -> Array:
+    """`spectrum` as an (E,) array of positive, finite numbers."""
+    values = as_floats(spectrum, "spectrum")
+    if values.ndim != 1 or not values.size:
+        raise ValueError(
+            f"spectrum must list one value for each feature, got shape {values.shape}; "
+            "pass basis.spectrum, or np.full(n_features, value)"
+        )
+    require_finite(values, "spectrum")
+    if values.min() <= 0:
+        raise ValueError(
+            f"spectrum must be positive, but entry {values.argmin()} is {values.min()}"
+        )
+    return values
+
+
+def shaped(value: Any, name: str, *shape: int | None) -> Array:
+    """`value` as a finite array of this shape, where None stands for any length."""
+    array = as_floats(value, name)
+    fits = array.ndim == len(shape) and all(
+        wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
+    )
+    if not fits:
+        expected = str(shape).replace("None", "n")
+        raise ValueError(f"{name} must have shape {expected}, got {array.shape}")
+    require_finite(array, name)
+    return array
