@@ -1,7 +1,7 @@
 """Checks on the arguments that the formulas share."""
 
 import math
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -67,3 +67,11 @@ def shaped(value: Any, name: str, *shape: int | None) -> Array:
         raise ValueError(f"{name} must have shape {expected}, got {array.shape}")
     require_finite(array, name)
     return array
+
+
+def count(**values: Any) -> None:
+    """Require each named value to be a whole number, one or above."""
+    for name, value in values.items():
+        if isinstance(value, bool) or not isinstance(value, Integral):
+            raise TypeError(f"{name} must be a whole number, got {value!r}")
+        positive(**{name: value})

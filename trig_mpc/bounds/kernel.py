@@ -6,7 +6,7 @@ from .._arrays import Array
 from ._checks import as_spectrum, positive, shaped
 
 
-def kernel(features_a: Array, features_b: Array, *, spectrum: Array) -> Array:
+def kernel_matrix(features_a: Array, features_b: Array, *, spectrum: Array) -> Array:
     """The kernel (5), φ(a)ᵀSφ(b), between two sets of points with any number of inputs.
 
     Args:

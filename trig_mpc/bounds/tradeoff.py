@@ -7,6 +7,17 @@ from ._checks import as_spectrum, non_negative, positive
 from .paper import sample_error
 
 
+def inside_norm(*, signal: float, tail: float) -> float:
+    """‖a‖ = √(B_f² − C²), the norm of the function's part inside the basis, by Parseval."""
+    non_negative(signal=signal, tail=tail)
+    if signal <= tail:
+        raise ValueError(
+            f"tail={tail} leaves nothing of signal={signal} to learn; signal is the L² norm of "
+            "the whole function, tail included, so it must be the larger"
+        )
+    return math.sqrt(signal**2 - tail**2)
+
+
 def expected_error_gamma(
     *, spectrum: Array, n_samples: float, inside: float, noise: float, tail: float = 0.0
 ) -> float:

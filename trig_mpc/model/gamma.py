@@ -3,6 +3,7 @@
 import logging
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -11,7 +12,7 @@ import numpy as np
 from .._arrays import Array
 from ..bounds._checks import non_negative, positive, probability
 from ..bounds.evidence import RidgePath, ridge_weights
-from ..bounds.tradeoff import expected_error_gamma, gamma_a, gamma_b
+from ..bounds.tradeoff import expected_error_gamma, gamma_a, gamma_b, inside_norm
 
 _log = logging.getLogger(__name__)
 _log.addHandler(logging.NullHandler())
@@ -56,24 +57,18 @@ class _Informed(GammaRule):
     def __post_init__(self) -> None:
         self._check(non_negative, "noise", "tail")
         self._check(positive, "signal")
-        if self.signal is not None and self.signal <= (self.tail or 0.0):
-            raise ValueError(
-                f"tail={self.tail} leaves nothing of signal={self.signal} to learn; signal is the "
-                "L² norm of the whole function, tail included, so it must be the larger"
-            )
+        self._inside()  # Refuses a tail that is as large as the signal.
 
-    def _check(self, check: Any, *names: str) -> None:
+    def _check(self, check: Callable[..., None], *names: str) -> None:
         for name in names:
             if (value := getattr(self, name)) is not None:
                 check(**{name: value})
                 object.__setattr__(self, name, float(value))
 
-    @property
     def _inside(self) -> float | None:
-        """‖a‖, by Parseval."""
         if self.signal is None:
             return None
-        return math.sqrt(self.signal**2 - (self.tail or 0.0) ** 2)
+        return inside_norm(signal=self.signal, tail=self.tail or 0.0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +85,7 @@ class BoundGamma(_Informed):
     """
 
     def alpha(self, factor: Array, n_samples: float, spectrum: Array) -> float:
-        inside, noise, tail = self._inside, self.noise or 0.0, self.tail or 0.0
+        inside, noise, tail = self._inside(), self.noise or 0.0, self.tail or 0.0
         stated = noise**2 + tail**2
         # To the fit the tail is more noise, so one of the two alone is only a lower limit.
         complete = self.noise is not None and self.tail is not None
@@ -149,7 +144,7 @@ class PaperGamma(_Informed):
         pilot_alpha = pilot.alpha(factor, n_samples, spectrum)
         weights = ridge_weights(factor, pilot_alpha, spectrum)
         peak = self.peak or float(np.abs(weights).max())
-        inside = (self.tail is not None and self._inside) or float(np.linalg.norm(weights))
+        inside = (self.tail is not None and self._inside()) or float(np.linalg.norm(weights))
         signal, noise = self._signal_and_noise(float(np.sum(factor[:, -1] ** 2)) / n_samples)
         if not (signal > 0 and peak > 0):  # Zero targets: every γ gives the same fit.
             return pilot_alpha
