@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .model.basis import TrigBasis
     from .model.calibrated import Calibrated
     from .model.certified import Certified
-    from .model.gamma import BoundGamma
+    from .model.gamma import BoundGamma, PaperGamma
     from .model.ridge import TrigRidge
     from .tubes.tightening import tighten
 
@@ -24,6 +24,7 @@ __all__ = [
     "Certified",
     "LearnedTerm",
     "LearningMPC",
+    "PaperGamma",
     "Status",
     "Step",
     "TrigBasis",
@@ -41,6 +42,7 @@ _HOMES = {
     "Certified": "model.certified",
     "LearnedTerm": "control.embedding",
     "LearningMPC": "control.controller",
+    "PaperGamma": "model.gamma",
     "Status": "control.step",
     "Step": "control.step",
     "TrigBasis": "model.basis",

@@ -1,0 +1,101 @@
+"""The order in which the solvers are tried."""
+
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import Array
+from .elastic import Elastic
+from .kkt import Band, Derivatives
+from .newton import Newton
+from .staircase import Pattern, Staircase
+from .stock import StockSolver
+from .types import Iterate, Limits, Nlp, Solution
+
+
+class Solver:
+    """Newton's method from a warm start, and do-mpc's own solver where that doesn't serve.
+
+    Args:
+        nlp: The problem.
+        limits: Limits of the pattern to expect. A later change of which sides are finite rebuilds
+            the solvers once.
+        options: The user's `nlpsol` options.
+        time_budget: Seconds per step, or None.
+    """
+
+    def __init__(
+        self, nlp: Nlp, limits: Limits, options: dict[str, Any], time_budget: float | None = None
+    ) -> None:
+        self._nlp, self._options, self._time_budget = nlp, dict(options), time_budget
+        self.timed_out = False
+        self._continuous = not nlp.integer.any()
+        self._derivatives = derivatives = Derivatives(nlp)
+        self._band = Band(derivatives.n + derivatives.m, derivatives.row, derivatives.column)
+        self._build(limits)
+
+    def _build(self, limits: Limits) -> None:
+        self._pattern = Pattern(self._nlp, limits)
+        elastic = Elastic(self._pattern)
+        self._newton = Newton(self._derivatives, self._band, elastic)
+        self._stock = self._timed = StockSolver(self._nlp, elastic, self._options, None)
+        if self._time_budget is not None:
+            self._timed = StockSolver(self._nlp, elastic, self._options, self._time_budget / 2)
+        self._factored = False
+
+    @property
+    def unfinished(self) -> Iterate | None:
+        """Where the last solve stood if it ran out of time: a warm start, never a plan."""
+        return self._newton.unfinished
+
+    def solve(
+        self,
+        start: Iterate,
+        p: Array,
+        limits: Limits,
+        *,
+        cold: bool = False,
+        again: bool = False,
+        optional: bool = False,
+        deadline: float = np.inf,
+    ) -> Solution | None:
+        """A local minimum, or None if no solver finds one in time.
+
+        Args:
+            start: The initial guess.
+            p: The parameters.
+            limits: The limits and their margins.
+            cold: `start` is no earlier solution. do-mpc's solver then goes first, so that both
+                controllers settle in the same local minimum.
+            again: The problem is nearly that of the last call, whose factors may serve.
+            optional: The caller has a plan already, so the slow solver isn't worth its time.
+            deadline: When to give up, on the clock of `time.perf_counter`.
+        """
+        if Pattern.key_of(limits) != self._pattern.key:
+            self._build(limits)
+        with np.errstate(all="ignore"):
+            scale = self._derivatives.cost_scale(start.y, p, limits.unit)
+            stairs = Staircase(self._pattern, limits, scale)
+            again, self._factored, self._newton.unfinished = again and self._factored, False, None
+            if cold and (found := self._stock.solve(start, p, stairs, passing=False)):
+                return found
+            if self._continuous and (
+                found := self._newton.solve(start, p, stairs, deadline, again)
+            ):
+                self._factored = True
+                return found
+            if optional and self._continuous:
+                return None
+            stock = self._stock if deadline == np.inf else self._timed
+            for passing in (True,) if cold else (False, True):
+                if not self._late(deadline) and (
+                    found := stock.solve(start, p, stairs, passing=passing)
+                ):
+                    return found
+        self.timed_out = self._late(deadline)
+        return None
+
+    def _late(self, deadline: float) -> bool:
+        """Whether less than the slow solver's half of the budget is left."""
+        return perf_counter() + (self._time_budget or 0.0) / 2 > deadline

@@ -1,0 +1,72 @@
+"""One Newton step by PIQP, for when the active set is hard to guess."""
+
+import casadi as ca
+import numpy as np
+
+from ..._arrays import Array, Indices
+from ..._compiled import Compiled
+from .elastic import Elastic
+from .kkt import Derivatives
+from .staircase import Staircase
+
+_OPTIONS = {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iter": 60}
+_OPTIONS |= {"eps_duality_gap_abs": 1e-11, "eps_duality_gap_rel": 1e-11}
+
+
+class InteriorStep:
+    """Solves the quadratic model at y, with variables and cost divided by their units."""
+
+    def __init__(self, derivatives: Derivatives, elastic: Elastic) -> None:
+        self._derivatives, self._elastic = derivatives, elastic
+        n, m, row, column = derivatives.n, derivatives.m, derivatives.row, derivatives.column
+        n_copied, n_slacks = len(elastic.copied), len(elastic.slack_row)
+        hessian = np.flatnonzero((row < n) & (column < n))
+        self._h = hessian[np.lexsort((row[hessian], column[hessian]))]
+        self._j = np.flatnonzero(row >= n)
+        a_row = np.concatenate([row[self._j] - n, m + np.arange(n_copied), elastic.slack_row])
+        a_column = np.concatenate([column[self._j], elastic.copied, n + np.arange(n_slacks)])
+        self._a_order = np.lexsort((a_row, a_column))
+        self._a_constant = np.append(np.ones(n_copied), elastic.slack_sign)
+        size = n + n_slacks
+        shapes = {
+            "h": ca.Sparsity.triplet(size, size, row[self._h].tolist(), column[self._h].tolist()),
+            "a": ca.Sparsity.triplet(m + n_copied, size, a_row.tolist(), a_column.tolist()),
+        }
+        options = {"piqp": _OPTIONS, "error_on_fail": False}
+        self._qp = Compiled(ca.conic("step", "piqp", shapes, options))
+
+    def __call__(
+        self, y: Array, residual: Array, nonzeros: Array, stairs: Staircase
+    ) -> tuple[Array, Indices] | None:
+        """The change of y and the steps on the staircase, or None if PIQP finds no solution."""
+        elastic, n = self._elastic, self._derivatives.n
+        row, column = self._derivatives.row, self._derivatives.column
+        unit, cost_scale = stairs.limits.unit, stairs.cost_scale
+        row_unit = unit[elastic.entry]
+        x_unit = np.append(unit[:n], row_unit[elastic.slack_row])
+        j_row, j_column, jacobian = row[self._j], column[self._j], nonzeros[self._j]
+        values = np.append(y[:n], residual[n:])
+        gradient = residual[:n] - np.bincount(j_column, jacobian * y[j_row], n)
+
+        lower, upper, row_lower, row_upper = elastic.bounds(stairs)
+        lower[:n] -= y[:n]
+        upper[:n] -= y[:n]
+        row_lower = (row_lower - values[elastic.entry]) / row_unit
+        row_upper = (row_upper - values[elastic.entry]) / row_unit
+        # PIQP prints a warning for a row with no finite side.
+        row_upper[np.isinf(row_lower) & np.isinf(row_upper)] = 1e4
+        x, _, of_rows, of_variables = self._qp(
+            nonzeros[self._h] * unit[row[self._h]] * unit[column[self._h]] / cost_scale,
+            np.append(gradient, elastic.prices(stairs)) * x_unit / cost_scale,
+            np.append(jacobian * unit[j_column] / unit[j_row], self._a_constant)[self._a_order],
+            row_lower,
+            row_upper,
+            lower / x_unit,
+            upper / x_unit,
+        )
+        if not self._qp.stats()["success"]:
+            return None
+        move, of_rows = x[:n] * unit[:n], of_rows * cost_scale / row_unit
+        values += np.append(move, np.bincount(j_row - n, jacobian * move[j_column], len(y) - n))
+        steps = elastic.steps(stairs, values, of_variables * cost_scale / x_unit, of_rows)
+        return np.append(move, of_rows[: len(y) - n] - y[n:]), steps
