@@ -32,7 +32,7 @@ def _pendulum(v, true):
     """An inverted pendulum. The model has too light a bob, and lacks friction and a cable."""
     if not true:
         return [v.rate, 8 * v.angle + v.torque]
-    cable = 8 * (v.angle + 0.2) ** 2
+    cable = 2.5 * ca.sin(2.5 * v.angle + 0.5) ** 2
     return [v.rate, GRAVITY * ca.sin(v.angle) + cable - 1.2 * ca.tanh(2 * v.rate) + 0.9 * v.torque]
 
 
