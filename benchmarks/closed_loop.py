@@ -9,6 +9,7 @@ import inspect
 import pickle
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -98,12 +99,11 @@ def print_quality(trials: Trials, names: list[str]) -> None:
             runs, costs = [t.run(name) for t in seeds], [t.cost_ratio(name) for t in seeds]
             over, near = sum(r.violations for r in runs), sum(r.near for r in runs)
             steps, back_offs = sum(len(r.excess) for r in runs), [t.back_off(name) for t in seeds]
-            statuses = sum((r.statuses for r in runs), Counter())
             ratios[name] += costs
             rows.append([
                 plant, name, spread(costs), spread(back_offs) if any(back_offs) else None,
                 f"{over / steps:.1%}", f"{over} of {near}", sum(r.failures for r in runs),
-                ", ".join(f"{count} {status}" for status, count in statuses.most_common()),
+                _tally(r.statuses for r in runs),
             ])  # fmt: skip
     rows += [["geometric mean", name, geometric_mean(ratios[name]), *[None] * 5] for name in names]
     header = ["plant", "controller", "cost / true model's", "its back-off, σ", "over a limit"]
@@ -132,12 +132,16 @@ def print_speed(trials: Trials, name: str) -> None:
             row += [f"{cell(np.median(mine))} / {cell(np.median(theirs))}", spread(theirs / mine)]
         run = seeds[0].run(name)
         wrapping = f"{cell(run.wrap_time)} / {cell(run.setup_time)}" if name == OURS else None
-        rows.append([*row, wrapping])
+        rows.append([*row, wrapping, _tally(t.run(name).solvers for t in seeds)])
     means = [item for gain in np.transpose(gains) for item in (None, geometric_mean(gain))]
-    rows.append(["geometric mean", None, *means, None])
+    rows.append(["geometric mean", None, *means, None, None])
     header = ["plant", "states, N", "median, ms", "speed-up", "mean, ms", "speed-up"]
-    header += ["99th percentile, ms", "speed-up", "wrapping / setup(), s"]
+    header += ["99th percentile, ms", "speed-up", "wrapping / setup(), s", "solvers"]
     print_table(f"Step time: {name} / stock do-mpc", header, rows)
+
+
+def _tally(counters: Iterable[Counter[str]]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in sum(counters, Counter()).most_common())
 
 
 def _step_ms(run: Run) -> list[float]:

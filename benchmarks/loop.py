@@ -27,6 +27,7 @@ class Run:
     step_times: Array
     failures: int  # steps that raised, or whose input was not finite or out of bounds
     statuses: Counter[str]
+    solvers: Counter[str]
     setup_time: float = np.nan
     wrap_time: float = np.nan
     coverage: Array = field(default_factory=lambda: np.empty(0))  # by stage, from stage 1
@@ -50,13 +51,15 @@ def simulate(
     noise = plant.noise * rng.standard_normal((steps, len(plant.states)))
     low, high = plant.input_bounds
     x, u = np.tile(plant.x0, (steps + 1, 1)), np.zeros((steps, len(low)))
-    times, statuses, failures, records = np.zeros(steps), Counter[str](), 0, []
+    times, failures, records = np.zeros(steps), 0, []
+    statuses, solvers = Counter[str](), Counter[str]()
     for k in range(steps):
         measured, start = x[k, :, None].copy(), clock()
         try:
             move = controller.make_step(measured)
             times[k] = clock() - start
             statuses[_status(controller)] += 1
+            solvers[controller.last.solver if hasattr(controller, "last") else "ipopt"] += 1
             if hasattr(controller, "last") and k >= WARM_UP:
                 records.append(controller.last)
         except Exception as error:  # counted and shown as a failed step; the last input is held
@@ -67,7 +70,7 @@ def simulate(
         failures += not np.allclose(move, u[k], rtol=0, atol=TOLERANCE)
         x[k + 1] = plant.step(x[k], u[k]) + noise[k]
     cost = float(plant.stage_costs(x[:-1], u)[WARM_UP:].sum())
-    run = Run(cost, plant.excess(x[1:]), times, failures, statuses)
+    run = Run(cost, plant.excess(x[1:]), times, failures, statuses, solvers)
     if records:
         run.coverage = tube_coverage(plant, records, rng)
     return run
@@ -91,5 +94,5 @@ def tube_coverage(plant: Plant, records: list[Any], rng: np.random.Generator) ->
 
 def _status(controller: Any) -> str:
     if hasattr(controller, "last"):
-        return controller.last.status.name.lower()
+        return str(controller.last.status)
     return "solved" if controller.solver_stats["success"] else "unsolved"
