@@ -29,7 +29,7 @@ class ActiveSetStep:
         self._entry_column = derivatives.column[self._entries]
         self._sign = np.where(pattern.is_row, -1.0, 1.0)
         self._equalities = np.flatnonzero(pattern.equality)
-        self._factored = b""
+        self._factored: bytes | None = None
 
     def use_limits(self, stairs: Staircase) -> None:
         self._stairs, n = stairs, self._n
@@ -39,7 +39,7 @@ class ActiveSetStep:
 
     def use_matrix(self, nonzeros: Array) -> None:
         self.nonzeros, self._limit_rows = nonzeros, nonzeros[self._entries]
-        self._factored = b""
+        self._factored = None
 
     def __call__(self, y: Array, residual: Array, steps: Indices) -> tuple[Array, Indices] | None:
         """The change of y and the steps on the staircase, or None if the guesses don't settle."""
@@ -78,7 +78,7 @@ class ActiveSetStep:
         if (key := pinned.tobytes()) != self._factored:
             pattern = self._pattern
             regular = self._band.factor(self.nonzeros, self._damping, pattern.index[pinned])
-            self._factored = key if regular else b""
+            self._factored = key if regular else None
             self._active_rows = len(self._equalities) + np.count_nonzero(pattern.is_row & ~pinned)
         return key == self._factored
 
