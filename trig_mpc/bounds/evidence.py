@@ -30,20 +30,26 @@ def data_factor(features: Array, y: Array) -> Array:
     return np.pad(rows, ((0, rows.shape[1] - len(rows)), (0, 0)))
 
 
-def _posterior(factor: Array, prior: Array) -> Array:
-    """The factor of the ridge problem in the weights w/√prior, whose penalty is the identity."""
-    size = len(factor)
+def posterior_factor(factor: Array, prior: Array) -> Array:
+    """The factor of the ridge problem in the weights w/√prior, whose penalty is the identity.
+
+    Args:
+        factor: Factor of [Φ y]: (E + 1, E + 1) and triangular, or with more rows and of any form.
+        prior: (E,) spectrum / α.
+    """
+    rows, size = factor.shape
     penalty = np.eye(size, order="F")
     penalty[-1, -1] = 0.0
     scaled = np.multiply(factor, np.append(np.sqrt(prior), 1.0), order="F")
-    return lapack.dtpqrt(size, min(size, 16), penalty, scaled, overwrite_a=1, overwrite_b=1)[0]
+    triangular, block = size if rows == size else 0, min(size, 8 if size < 256 else 16)
+    return lapack.dtpqrt(triangular, block, penalty, scaled, overwrite_a=1, overwrite_b=1)[0]
 
 
 def ridge_weights(factor: Array, alpha: float, spectrum: Array) -> Array:
     """The estimator (9), (ΦᵀΦ + αS⁻¹)⁻¹Φᵀy, of shape (E,). Costs O(E³)."""
     positive(alpha=alpha)
     prior = as_spectrum(spectrum) / alpha
-    root = _posterior(shaped(factor, "factor", len(prior) + 1, len(prior) + 1), prior)
+    root = posterior_factor(shaped(factor, "factor", len(prior) + 1, len(prior) + 1), prior)
     return np.sqrt(prior) * lapack.dtrtrs(root[:-1, :-1], root[:-1, -1])[0]
 
 
@@ -74,7 +80,7 @@ def evidence(
     """
     positive(n_samples=n_samples, noise=1.0 if noise is None else noise)
     prior = as_spectrum(prior)
-    root = _posterior(shaped(factor, "factor", len(prior) + 1, len(prior) + 1), prior)
+    root = posterior_factor(shaped(factor, "factor", len(prior) + 1, len(prior) + 1), prior)
     inverse = lapack.dtrtri(root[:-1, :-1])[0]
     weights, cost = inverse @ root[:-1, -1], root[-1, -1] ** 2
     variance = max(cost / n_samples, _TINY) if noise is None else noise**2
@@ -82,6 +88,45 @@ def evidence(
     loss = (n_samples * np.log(2 * np.pi * variance) + log_det + cost / variance) / 2
     gradient = (1 - np.einsum("ij,ij->i", inverse, inverse) - weights**2 / variance) / 2
     return Evidence(float(loss), gradient, float(variance))
+
+
+class Scoring(NamedTuple):
+    """The evidence at one prior, with what a Newton step in the log prior variances needs.
+
+    Attributes:
+        loss: −log p(y), up to a constant, at the most likely noise variance.
+        variance: That variance, σ².
+        freedom: (E,) the degrees of freedom that each feature takes, from 0 to 1.
+        energy: (E,) each squared weight over its prior variance. The loss's gradient is half of
+            `freedom` − `energy`.
+        coupling: (E, E) lower triangle of twice the Fisher information at a known σ².
+    """
+
+    loss: float
+    variance: float
+    freedom: Array
+    energy: Array
+    coupling: Array
+
+
+def scoring(moments: Array, n_samples: float, prior: Array) -> Scoring:
+    """`evidence` from `moments` = [Φ y]ᵀ[Φ y]: faster, and accurate while N·prior is below 10¹²."""
+    scale = np.append(np.sqrt(prior), 1.0)
+    matrix = np.multiply(moments, scale, order="F")
+    matrix *= scale[:, None]
+    inner = np.arange(len(prior))
+    matrix[inner, inner] += 1.0
+    root, failed = lapack.dpotrf(matrix, lower=1, overwrite_a=1)
+    if failed:
+        return Scoring(np.inf, np.inf, prior, prior, root[:-1, :-1])
+    variance = root[-1, -1] ** 2 / n_samples
+    loss = n_samples * np.log(variance) / 2 + np.log(root.diagonal()[:-1]).sum()
+    weights = lapack.dtrtrs(root[:-1, :-1], root[-1, :-1], lower=1, trans=1)[0]
+    coupling = lapack.dpotri(root[:-1, :-1], lower=1)[0]
+    coupling[inner, inner] -= 1.0
+    freedom = -coupling.diagonal()
+    coupling *= coupling
+    return Scoring(float(loss), float(variance), freedom, weights**2 / variance, coupling)
 
 
 class RidgePath:

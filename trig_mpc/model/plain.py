@@ -1,0 +1,88 @@
+"""Learning on a basis that the user gave: the paper's estimator, and nothing else."""
+
+import copy
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._arrays import Array
+from .estimator import Estimator
+from .factor import Factor
+from .learner import Learner, Outcome
+from .settings import Settings
+from .store import Store
+
+
+@dataclass
+class PlainLearner(Learner):
+    """Exact ridge regression, with α chosen anew as the data grow.
+
+    Attributes:
+        next_choice: The sample count at which the γ rule runs next.
+    """
+
+    next_choice: float = 0.0
+
+    @classmethod
+    def start(cls, settings: Settings, n_outputs: int) -> "PlainLearner":
+        basis = settings.basis
+        assert basis is not None
+        factor = Factor.empty(basis.n_features, n_outputs, settings.forgetting)
+        spectrum = np.tile(basis.spectrum, (n_outputs, 1))
+        estimator = Estimator(basis, factor, spectrum, np.zeros(n_outputs), settings.fixed_gamma)
+        estimator.solve_all(np.full(n_outputs, settings.fixed_gamma or basis.spectrum.sum()))
+        store = Store.empty(basis.n_inputs, n_outputs, settings.forgetting, settings.window)
+        return cls(settings, estimator, store, settings.tube and settings.tube.start(n_outputs))
+
+    def update(self, x: Array, y: Array, features: Array) -> Outcome:
+        tube = self.tube
+        assessment = _, errors, leverages = self.estimator.assess(features, y.tolist())
+        missed = tube is not None and tube.observe(errors, leverages)
+        self._learn(x, y, features, assessment)
+        if tube is not None:
+            tube.learned(features, y, self.estimator)
+        if self.store.count >= self.next_choice:
+            self.estimator = self.current()
+            self._choose()
+        return errors, missed, False, False, False
+
+    def extend(self, X: Array, Y: Array) -> None:
+        self.store.extend(X, Y)
+        self._add_batch(self.estimator, X, Y)
+        self._choose()
+        self._calibrate(X, Y)
+
+    def merged(self, later: "PlainLearner") -> "PlainLearner":
+        """A new learner that has seen this one's samples, then those of `later`."""
+        merged, samples = copy.deepcopy(self), later.store.samples()
+        merged.store.join(later.store)
+        if self.settings.window is None:
+            merged.estimator.factor.decay(later.store.count)
+            merged.estimator.factor.absorb(later.estimator.factor)
+        else:
+            merged.estimator.refactor(merged.store.samples())
+        merged._choose()
+        if self.settings.forgetting == 1:
+            samples = merged.store.samples()
+        merged._calibrate(samples.X, samples.Y)
+        return merged
+
+    def _choose(self) -> None:
+        estimator = self.estimator
+        estimator.factor.flush()
+        chosen = None
+        if self.tube is not None and self.settings.default_rule:
+            chosen = self.tube.choose_alphas(estimator)
+        estimator.solve_all(self._alphas(estimator) if chosen is None else chosen)
+        if self.tube is not None:
+            self.tube.solved(estimator)
+        # A choice costs O(E³), so larger bases make fewer.
+        growth = min(max(estimator.basis.n_features / 128, 0.1), 1.0)
+        self.next_choice = self.store.count + growth * estimator.n_samples
+
+    def _alphas(self, estimator: Estimator) -> Array:
+        rule, spectrum = self.settings.rule, estimator.basis.spectrum
+        return np.array([rule.alpha(f, estimator.n_samples, spectrum) for f in estimator.factors()])
+
+    def _moments_suffice(self, condition: float) -> bool:
+        return condition < 1e10

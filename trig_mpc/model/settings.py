@@ -1,0 +1,146 @@
+"""What the user chose for a model, checked once."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import Array
+from ..bounds._checks import positive
+from .basis import TrigBasis
+from .gamma import BoundGamma, FixedGamma, GammaRule, as_rule
+from .inputs import (
+    MAX_FEATURES,
+    MAX_OUTPUTS,
+    MAX_WINDOW,
+    as_count,
+    as_domain,
+    check_room,
+    check_size,
+)
+from .radius import TubeSpec
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """The arguments of `TrigRidge`."""
+
+    domain: Array | None
+    basis: TrigBasis | None
+    n_features: int
+    n_outputs: int | None
+    rule: GammaRule
+    tube: TubeSpec | None
+    forgetting: float
+    window: int | None
+
+    @classmethod
+    def checked(
+        cls,
+        domain: Any,
+        basis: Any,
+        n_features: Any,
+        n_outputs: Any,
+        gamma: Any,
+        tube: Any,
+        forgetting: Any,
+        window: Any,
+    ) -> "Settings":
+        if basis is not None and not isinstance(basis, TrigBasis):
+            raise TypeError(f"basis must be a TrigBasis, such as for_domain gives; got {basis!r}")
+        if tube is not None and not isinstance(tube, TubeSpec):
+            raise TypeError(f"tube must be Calibrated(...), Certified(...) or None; got {tube!r}")
+        positive(forgetting=forgetting)
+        if forgetting > 1:
+            raise ValueError(f"forgetting must lie in (0, 1], where 1 keeps all; got {forgetting}")
+        settings = cls(
+            None if domain is None else as_domain(domain, open_ends=True),
+            basis,
+            as_count(n_features, "n_features", MAX_FEATURES),
+            None if n_outputs is None else as_count(n_outputs, "n_outputs", MAX_OUTPUTS),
+            as_rule(gamma),
+            tube,
+            float(forgetting),
+            None if window is None else as_count(window, "window", MAX_WINDOW),
+        )
+        if settings.domain is not None and len(settings.domain) != settings.n_inputs:
+            raise ValueError(
+                f"domain has {len(settings.domain)} inputs but basis has {settings.n_inputs}; "
+                "leave domain out, since a basis needs none"
+            )
+        settings.check_shape(settings.n_inputs, settings.n_outputs)
+        return settings
+
+    def check_shape(self, n_inputs: int | None, n_outputs: int | None) -> None:
+        """Refuse these numbers of inputs and outputs if the settings can't serve them."""
+        size = self.basis.n_features if self.basis else self.n_features
+        check_size(n_inputs or 1, n_outputs or 1, size)
+        if self.basis is None:
+            check_room(size, n_inputs or 1)
+        if self.tube is not None:
+            self.tube.check(
+                basis=self.basis,
+                forgetting=self.forgetting,
+                window=self.window,
+                n_outputs=n_outputs,
+            )
+
+    def check_merge(self, other: "Settings") -> None:
+        if self.basis is None or other.basis is None:
+            raise ValueError(
+                "merge needs models that were given the same basis, but one of these tunes its "
+                "own; build both with basis=TrigBasis.for_domain(...)"
+            )
+        for name in ("basis", "forgetting", "window"):
+            if getattr(self, name) != getattr(other, name):
+                raise ValueError(
+                    f"other has a different {name} than this model, so their data can't be "
+                    f"merged; build both with the same {name}"
+                )
+
+    def stated_domain(self) -> Array | None:
+        """(d, 2) the domain, or the region that the basis was made for."""
+        if self.domain is not None or self.basis is None:
+            return None if self.domain is None else self.domain.copy()
+        half = self.basis.period / 2
+        half[self.basis.linear] /= 2
+        return np.column_stack([self.basis.center - half, self.basis.center + half])
+
+    @property
+    def n_inputs(self) -> int | None:
+        if self.basis is not None:
+            return self.basis.n_inputs
+        return None if self.domain is None else len(self.domain)
+
+    @property
+    def fixed_gamma(self) -> float | None:
+        return self.rule.gamma if isinstance(self.rule, FixedGamma) else None
+
+    @property
+    def default_rule(self) -> bool:
+        return self.rule == BoundGamma()
+
+    def ages(self, n_samples: int) -> Array | None:
+        """The weights of a batch's samples, or None where all are 1."""
+        if self.forgetting == 1:
+            return None
+        return self.forgetting ** np.arange(n_samples - 1.0, -1.0, -1.0)
+
+
+class Update(NamedTuple):
+    """What the model made of its latest sample.
+
+    Attributes:
+        error: (m,) the target minus the prediction from before the update.
+        missed: Whether any output lay outside its radius.
+        glitch: Whether the sample was too wild to learn at once. It is learned late if the next
+            samples bear it out, and dropped otherwise.
+        change: Whether this sample confirmed a sudden change, so that old data were discounted.
+        tuning: Whether the update did a slice of tuning.
+    """
+
+    error: Array
+    missed: bool = False
+    glitch: bool = False
+    change: bool = False
+    tuning: bool = False
