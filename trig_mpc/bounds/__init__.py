@@ -21,6 +21,7 @@ uniform inputs. An argument's name means the same everywhere:
 | `delta` | δ | probability that a bound fails |
 """
 
+from .calibration import calibrated_radius, gaussian_quantile, next_quantile
 from .confidence import (
     abbasi_yadkori_root,
     binomial_interval,
@@ -31,7 +32,16 @@ from .confidence import (
     mixture_energy,
     noise_energy_limit,
 )
-from .evidence import Evidence, RidgePath, data_factor, ridge_weights
+from .evidence import (
+    Evidence,
+    RidgePath,
+    Scoring,
+    data_factor,
+    posterior_factor,
+    ridge_weights,
+    scoring,
+)
+from .evidence import evidence as negative_log_evidence
 from .exact import (
     Errors,
     Projection,
@@ -69,6 +79,7 @@ __all__ = [
     "Evidence",
     "Projection",
     "RidgePath",
+    "Scoring",
     "WangZhouConstants",
     "abbasi_yadkori_root",
     "any_gamma_overall_error",
@@ -77,6 +88,7 @@ __all__ = [
     "approximation_error",
     "approximation_error_b",
     "binomial_interval",
+    "calibrated_radius",
     "confidence_square",
     "correlation_radius",
     "data_factor",
@@ -90,6 +102,7 @@ __all__ = [
     "gamma_a",
     "gamma_a_samples",
     "gamma_b",
+    "gaussian_quantile",
     "gibbs_gamma",
     "inside_norm",
     "kernel_bound",
@@ -100,13 +113,17 @@ __all__ = [
     "mean_squared_error",
     "misfit_energy",
     "mixture_energy",
+    "negative_log_evidence",
+    "next_quantile",
     "noise_energy_limit",
     "overall_error",
     "planned_error",
+    "posterior_factor",
     "project",
     "ridge_weights",
     "sample_error",
     "samples_needed",
+    "scoring",
     "smale_zhou_error",
     "smale_zhou_gamma",
     "smale_zhou_threshold",

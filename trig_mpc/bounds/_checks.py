@@ -75,3 +75,12 @@ def count(**values: Any) -> None:
         if isinstance(value, bool) or not isinstance(value, Integral):
             raise TypeError(f"{name} must be a whole number, got {value!r}")
         positive(**{name: value})
+
+
+def as_gram(gram: Any, size: int) -> Array:
+    """`gram` as a symmetric, positive semidefinite (size, size) array."""
+    matrix = shaped(gram, "gram", size, size)
+    rounding = 1e-6 * np.abs(matrix).max()
+    if np.abs(matrix - matrix.T).max() > rounding or np.linalg.eigvalsh(matrix)[0] < -rounding:
+        raise ValueError("gram must be symmetric and positive semidefinite: pass ΦᵀΦ/N")
+    return matrix

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from .._arrays import Array
-from ._checks import as_spectrum, non_negative, positive, probability, shaped
+from ._checks import as_gram, as_spectrum, non_negative, positive, probability, shaped
 from .paper import approximation_error
 
 
@@ -28,11 +28,9 @@ def correlation_radius(
 def _regularised_inverse(gamma: float, gram: Array, spectrum: Array) -> Array:
     """M⁻¹. Inverting M with a unit diagonal keeps a spectrum of many decades accurate."""
     positive(gamma=gamma)
-    matrix = shaped(gram, "gram", len(spectrum), len(spectrum)) + np.diag(gamma / spectrum)
+    matrix = as_gram(gram, len(spectrum)) + np.diag(gamma / spectrum)
     scale = np.outer(matrix.diagonal() ** -0.5, matrix.diagonal() ** -0.5)
     eigenvalues, vectors = np.linalg.eigh(matrix * scale)
-    if eigenvalues[0] < -1e-8:
-        raise ValueError("gram must be positive semidefinite: pass features.T @ features / N")
     return scale * (vectors / np.maximum(eigenvalues, np.finfo(float).eps) @ vectors.T)
 
 
@@ -140,7 +138,7 @@ def any_weights_overall_error(
     radius = correlation_radius(
         n_features=size, n_samples=n_samples, noise=noise, tail=tail, delta=delta
     )
-    eigenvalues, vectors = np.linalg.eigh(shaped(gram, "gram", size, size))
+    eigenvalues, vectors = np.linalg.eigh(as_gram(gram, size))
     projections = shaped(correlation, "correlation", size) @ vectors
     distance = float(np.linalg.norm(weights)) + signal
     if eigenvalues[0] > 1e-8 * eigenvalues[-1]:  # Else rounding would decide the result.
