@@ -130,7 +130,7 @@ def streamed(problem):
 
 
 def excess_errors(runs, n_streamed):
-    """Mean error above that of each run's own best γ, in %, for several ways to choose γ."""
+    """Mean error above that of each run's best γ, in %. Only the first runs are streamed."""
     paths = np.array([problem.overall_errors(experiments.GAMMAS) for problem in runs])
     best = paths.min(axis=1)
 
@@ -158,7 +158,7 @@ def default_gamma(rng, n_runs):
     rows = []
     for name, (make, count) in tqdm(cases.items(), desc="default γ", leave=False):
         runs = [make(rng) for _ in range(max(count, 2))]
-        n_streamed = max(150 * n_runs // len(runs[0].y), 2)
+        n_streamed = max(400 * n_runs // len(runs[0].y), n_runs // 40, 2)
         rows.append([name, *excess_errors(runs, n_streamed)])
     print_table(
         "Mean L² error above that of each run's best γ in hindsight, % ± standard error",

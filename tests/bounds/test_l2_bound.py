@@ -31,6 +31,15 @@ def test_it_counts_every_sample_of_a_stream(rng):
     assert model.l2_error_bound(delta=0.1, **problem.norms) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("n_samples", [45, 300, 20_000])
+def test_it_covers_rounding_when_there_is_no_noise(rng, n_samples):
+    for _ in range(5):
+        problem = problems.table_1(rng, pairs=20, kept=20, n_samples=n_samples, snr=np.inf)
+        model = fitted(problem)
+        found = model.l2_error_bound(delta=0.5, **problem.norms)
+        assert np.linalg.norm(model.weights - problem.coefficients) <= found < 1e-4
+
+
 def test_a_loose_signal_costs_nothing_once_the_design_is_well_spread(rng):
     problem = problems.table_1(rng, pairs=10, decay=3.0)
     model, known = fitted(problem), {"noise": problem.noise, "tail": 0.0, "delta": 0.1}

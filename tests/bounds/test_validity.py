@@ -16,7 +16,7 @@ from trig_mpc import bounds
 )
 def test_the_bounds_fail_no_more_often_than_delta(rng, noise, n_features, decay, n_runs):
     rates = benchmark.miss_rates(rng, n_runs, n_features=n_features, noise=noise, decay=decay)
-    # Spikes make the bounds nearly exact, so allow for two standard errors of the count.
+    # The rate is estimated from few runs, so allow for two standard errors.
     assert max(rates.values()) <= benchmark.DELTA + 2 * np.sqrt(0.09 / n_runs)
 
 

@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from .._arrays import Array, as_floats, require_finite
 
@@ -80,7 +81,8 @@ def count(**values: Any) -> None:
 def as_gram(gram: Any, size: int) -> Array:
     """`gram` as a symmetric, positive semidefinite (size, size) array."""
     matrix = shaped(gram, "gram", size, size)
-    rounding = 1e-6 * np.abs(matrix).max()
-    if np.abs(matrix - matrix.T).max() > rounding or np.linalg.eigvalsh(matrix)[0] < -rounding:
+    rounding = 1e-6 * (np.abs(matrix).max() or 1.0)
+    indefinite = lapack.dpotrf(matrix + rounding * np.eye(size))[1]
+    if indefinite or np.abs(matrix - matrix.T).max() > rounding:
         raise ValueError("gram must be symmetric and positive semidefinite: pass ΦᵀΦ/N")
     return matrix

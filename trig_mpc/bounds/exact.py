@@ -68,7 +68,7 @@ def project(
         raise ValueError(f"points={points} makes a grid of {size}; the limit is {_MAX_GRID}")
 
     # The factor of [Φ f] gives a small tail to full precision, where ‖f‖² − ‖a‖² would cancel.
-    factor = np.empty((0, 0))
+    factor: Any = None
     for start in range(0, size, _CHUNK):
         cells = np.unravel_index(np.arange(start, min(start + _CHUNK, size)), (points,) * len(box))
         inputs = box[:, 0] + (np.column_stack(cells) + 0.5) / points * (box[:, 1] - box[:, 0])

@@ -9,6 +9,10 @@ from .._arrays import Array, as_floats
 from ..bounds._checks import non_negative, probability
 from ..bounds.sharp import tightest_overall_error
 
+# Without noise, rounding decides the error. It is counted as noise of this size relative to ‖y‖,
+# which unlike real noise doesn't average out as N grows.
+_ROUNDING = 1e-13
+
 
 def l2_error_bound(
     factors: Sequence[Array],
@@ -55,8 +59,9 @@ def l2_error_bound(
     if not n_samples:
         raise ValueError("l2_error_bound needs data; call fit or update first")
     probability(delta)
-    stated = {"signal": signal, "noise": noise, "tail": tail}
-    per_output = {name: _per_output(value, name, len(factors)) for name, value in stated.items()}
+    signal = _per_output(signal, "signal", len(factors))
+    noise = _per_output(noise, "noise", len(factors))
+    tail = _per_output(tail, "tail", len(factors))
     bounds = np.empty(len(factors))
     for output, (factor, alpha) in enumerate(zip(factors, alphas, strict=True)):
         moments = factor.T @ factor / n_samples
@@ -67,7 +72,9 @@ def l2_error_bound(
             spectrum=spectrum,
             n_samples=n_samples,
             delta=delta / len(factors),
-            **{name: values[output] for name, values in per_output.items()},
+            signal=signal[output],
+            noise=np.hypot(noise[output], _ROUNDING * np.linalg.norm(factor[:, -1])),
+            tail=tail[output],
         )
     return bounds
 
