@@ -18,6 +18,7 @@ from ..model.ridge import TrigRidge
 from . import logs, warm_start
 from .affine import AffineTerm
 from .arguments import check_settings, vector
+from .certified_planner import CertifiedPlanner
 from .dynamics import Dynamics
 from .history import LiveData, Record
 from .mismatch import Mismatch
@@ -76,11 +77,23 @@ class LearningMPC:
         self._mismatch = mismatch = Mismatch(problem, box, inputs, outputs, tube, learner)
         term = AffineTerm(problem, dynamics, mismatch)
         margins = tube is not None and mismatch.learner.tube is not None
-        self._planner = Planner(
+        planner = Planner(
             problem, quantities, mismatch, term, margins=margins, time_budget=time_budget
         )
         certified = isinstance(mismatch.learner.tube, Certified)
         self._transitions = Transitions(dynamics, mismatch, quantities, screen=not certified)
+        self._planner: Planner | CertifiedPlanner = planner
+        if certified:
+            self._planner = CertifiedPlanner(
+                problem,
+                dynamics,
+                quantities,
+                mismatch,
+                term,
+                self._transitions,
+                planner,
+                time_budget,
+            )
         self._budget = np.inf if time_budget is None else time_budget
         self._max_blind_steps = max_blind_steps
         self._stage_times = problem.t_step * np.arange(problem.layout.horizon + 1)
@@ -172,6 +185,8 @@ class LearningMPC:
         sample, self._unlearned = self._unlearned, None
         if sample is not None and self.learning:
             self._mismatch.learn(sample.point, sample.target)
+            if isinstance(self._planner, CertifiedPlanner):
+                self._planner.observe(sample.point[None], sample.target[None], afresh=False)
             if share := self._mismatch.share:
                 size = self._quantities.size[: self.model.n_x]
                 slope = self._dynamics.at(sample.inner, sample.point).parameter[0]
@@ -219,7 +234,7 @@ class LearningMPC:
             timings,
             outcome.certified,
             outcome.reason,
-            quantities.margins(table, outcome.margins),
+            quantities.margins(table, outcome.margins, outcome.tube),
         )
 
     def fit(self, x: Any, u: Any = None, *, tvp: Any = None, p: Any = None) -> "LearningMPC":
@@ -233,7 +248,10 @@ class LearningMPC:
             p: (n_p,) or (T, n_p). By default the controller's first scenario.
         """
         inputs, log = self._mismatch.inputs, {"x": x, "u": u, "tvp": tvp, "p": p}
-        self._mismatch.fit(*logs.samples(self._problem, self._dynamics, inputs, self._z, **log))
+        samples = logs.samples(self._problem, self._dynamics, inputs, self._z, **log)
+        self._mismatch.fit(*samples)
+        if isinstance(self._planner, CertifiedPlanner):
+            self._planner.observe(*samples, afresh=True)
         self._unlearned = self._prepared = None
         return self
 

@@ -1,12 +1,14 @@
 """One plan: linearise the learned term, tighten the limits, solve."""
 
+from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays import Array
-from ..tubes.propagation import Propagator, Tube
+from ..tubes.propagation import Propagator
+from ..tubes.tube import Sources, Tube
 from . import warm_start
 from .affine import AffineTerm
 from .mismatch import Mismatch
@@ -67,6 +69,7 @@ class Planner:
         self._shift = warm_start.shift(problem, keep=2)
         # Later stages are planned again before they are applied, so they may be further off.
         self._patience = 0.5 * (1.0 + layout.edge_stage[:, None])
+        self._moving = mismatch.inputs[mismatch.inputs < quantities.n_moved]
         self._no_margins = np.zeros(quantities.lower.shape)
         self.restart(warm_start.stock_guess(problem))
 
@@ -154,10 +157,11 @@ class Planner:
             weights = quantities.state_weight, quantities.input_weight
             gains = self._propagator.gains(slopes.state, *weights)
             persistence = mismatch.persistence(self._term.local)[path]
-            widths = self._propagator.widths(
-                slopes.state, gains, slopes.limited, self._radius[path], persistence
-            )
-            self._tube = Tube(widths[:, : quantities.n_x], widths[:-1, quantities.inputs], gains)
+            parts = slopes.state, gains, slopes.limited.copy(), self._radius[path], persistence
+            widths = self._propagator.widths(*parts)
+            sources = Sources(partial(self._propagator.what_if, *parts), self._moving)
+            states, inputs = widths[:, : quantities.n_x], widths[:-1, quantities.inputs]
+            self._tube = Tube(states, inputs, gains, sources)
             self._margins = quantities.capped(widths)
         self.tube_seconds += perf_counter() - started
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._arrays import Array
 from ..tubes.margins import Margins
+from ..tubes.tube import Tube
 from .problem import Problem
 from .solver import Limits
 from .step import Status
@@ -193,9 +194,10 @@ class Quantities:
             return Status.OK
         return Status.OUTSIDE_LIMITS if (excess > 0).any() else Status.MARGINS_RELAXED
 
-    def margins(self, table: Array, margins: Array) -> partial[Margins]:
+    def margins(self, table: Array, margins: Array, tube: Tube | None) -> partial[Margins]:
         """A function that gives the `Margins` of this plan; most steps never need them."""
-        return partial(Margins.of, self._problem.names, table, margins, self.lower, self.upper)
+        names = self._problem.names
+        return partial(Margins.of, names, table, margins, self.lower, self.upper, tube)
 
 
 def _step_row_kinds(problem: Problem, x: Array, z: Array) -> Array:

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from .._arrays import Array
 from ..tubes.margins import Margins
-from ..tubes.propagation import Tube
+from ..tubes.tube import Tube
 
 
 class Status(StrEnum):
@@ -19,6 +19,7 @@ class Status(StrEnum):
         OUTLIER: The measurement was far from anything the model allows, as after a sensor spike or
             a restart. It was used for control, but not learned from.
         PLANT_CHANGED: The learner saw a lasting change, and discounted its old data.
+        BACKUP: No new plan could be certified. The input follows the last certified one.
         OUTSIDE_LIMITS: The measured state is outside its limits, or no plan can keep them. The
             plan breaks them as little as it can.
         MARGINS_RELAXED: The plan keeps the limits, but not all of their margins.
@@ -31,6 +32,7 @@ class Status(StrEnum):
     NO_READING = "no_reading"
     OUTLIER = "outlier"
     PLANT_CHANGED = "plant_changed"
+    BACKUP = "backup"
     OUTSIDE_LIMITS = "outside_limits"
     MARGINS_RELAXED = "margins_relaxed"
     INPUT_DIFFERED = "input_differed"

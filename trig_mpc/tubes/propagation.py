@@ -1,7 +1,5 @@
 """The calibrated tube: one-step radii carried along a plan under LQR feedback. A heuristic."""
 
-from dataclasses import dataclass
-
 import casadi as ca
 import numpy as np
 
@@ -9,31 +7,11 @@ from .._arrays import Array
 from .._compiled import Compiled
 
 
-@dataclass(frozen=True, slots=True)
-class Tube:
-    """Half-widths around a plan, for the feedback u = plan.u[k] + gains[k] @ (x − plan.x[k]).
+class Regulator:
+    """Time-varying LQR gains over a horizon, with diagonal weights."""
 
-    Attributes:
-        x: (N + 1, n_x) of the states. The first row is zero.
-        u: (N, n_u) of the inputs.
-        gains: (N, n_u, n_x)
-    """
-
-    x: Array
-    u: Array
-    gains: Array
-
-
-class Propagator:
-    """Spreads one-step errors through x⁺ = Ax + Bu + e, at a cost linear in the horizon.
-
-    Each radius is read as a fixed multiple of its error's standard deviation, and each state's
-    error as a first-order autoregression. Noise (persistence 0) then adds in quadrature, and a
-    model error that stays (persistence 1) adds up in full.
-    """
-
-    def __init__(self, n_x: int, n_u: int, n_limited: int, horizon: int) -> None:
-        self._n_x, self._n_u, self._horizon = n_x, n_u, horizon
+    def __init__(self, n_x: int, n_u: int, horizon: int) -> None:
+        self._shape = horizon, n_u, n_x
         slopes = ca.MX.sym("slopes", n_x + n_u, n_x * horizon)
         state_weight, input_weight = ca.MX.sym("q", n_x), ca.MX.sym("r", n_u)
         stages = ca.horzsplit(slopes, n_x)
@@ -43,15 +21,27 @@ class Propagator:
         gains = ca.horzcat(*ca.horzsplit(backwards, n_u)[::-1])
         self._gains = Compiled(ca.Function("gains", [slopes, state_weight, input_weight], [gains]))
 
+    def gains(self, slopes: Array, state_weight: Array, input_weight: Array) -> Array:
+        """(N, n_u, n_x) gains for slopes [A B] (N, n_x, n_x + n_u)."""
+        (gains,) = self._gains(slopes.ravel(), state_weight, input_weight)
+        return gains.reshape(self._shape).copy()
+
+
+class Propagator(Regulator):
+    """Spreads one-step errors through x⁺ = Ax + Bu + e, at a cost linear in the horizon.
+
+    Each radius is read as a fixed multiple of its error's standard deviation, and each state's
+    error as a first-order autoregression. Noise (persistence 0) then adds in quadrature, and a
+    model error that stays (persistence 1) adds up in full.
+    """
+
+    def __init__(self, n_x: int, n_u: int, n_limited: int, horizon: int) -> None:
+        super().__init__(n_x, n_u, horizon)
+        self._n_x, self._horizon = n_x, horizon
         spread = _spread(n_x, n_u, n_limited).mapaccum("spread", horizon, 2)
         arguments = [ca.MX.sym("v", spread.sparsity_in(i)) for i in range(2, spread.n_in())]
         zero = ca.DM.zeros(n_x, n_x)
         self._widths = Compiled(ca.Function("tube", arguments, spread(zero, zero, *arguments)[2:]))
-
-    def gains(self, slopes: Array, state_weight: Array, input_weight: Array) -> Array:
-        """(N, n_u, n_x) time-varying LQR gains for slopes [A B] (N, n_x, n_x + n_u)."""
-        (gains,) = self._gains(slopes.ravel(), state_weight, input_weight)
-        return gains.reshape(self._horizon, self._n_u, self._n_x).copy()
 
     def widths(
         self, slopes: Array, gains: Array, limited: Array, radius: Array, persistence: Array
@@ -73,6 +63,26 @@ class Propagator:
         widths[:-1, n_x:] = others.reshape(horizon, -1)
         widths[-1, n_x:] = widths[-2, n_x:]
         return widths
+
+    def what_if(
+        self,
+        slopes: Array,
+        gains: Array,
+        limited: Array,
+        radius: Array,
+        persistence: Array,
+        noise: Array,
+        error: Array,
+    ) -> Array:
+        """`widths` with factors (N, n_x) on the noise and on the model's error.
+
+        The share of a squared radius that persists counts as the model's, and the rest as noise.
+        """
+        lasting = error**2 * persistence
+        total = noise**2 * (1 - persistence) + lasting
+        return self.widths(
+            slopes, gains, limited, radius * np.sqrt(total), lasting / (total + 1e-300)
+        )
 
 
 # Matrices cross to CasADi transposed, since it stores by columns and NumPy by rows.

@@ -1,0 +1,208 @@
+"""Checking a plan of a do-mpc problem against its limits, with the certified tube."""
+
+from functools import partial
+from typing import NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from .._arrays import Array, Indices
+from ..tubes.enclosure import Encloser, Enclosure, Expansion
+from ..tubes.feedback import Feedback
+from ..tubes.known_part import KnownPart
+from ..tubes.tube import Sources, Terminal, Tube
+from .affine import AffineTerm
+from .dynamics import Dynamics
+from .mismatch import Mismatch
+from .problem import Problem
+from .quantities import Quantities
+
+# What counts as exact in a state that isn't learned, in the units of do-mpc's scaling. The tube
+# allows for it.
+_EXACT = 1e-6
+
+
+class Checked(NamedTuple):
+    """A plan with its tube. It is certified if `objection` is empty.
+
+    Attributes:
+        w: Its decision vector.
+        points: (N, n_point) its stages [x; u; tvp; p].
+    """
+
+    w: Array
+    points: Array
+    expansion: Expansion
+    enclosure: Enclosure
+    objection: str
+
+    def rows(self, age: int, count: int) -> Indices:
+        """The enclosure's rows for `count` steps from `age`: the plan's, then the terminal ones
+        over and over."""
+        horizon, steps = len(self.points), age + np.arange(count)
+        period = len(self.enclosure.centre) - horizon - 2
+        return np.where(steps < horizon, steps, horizon + 1 + (steps - horizon) % period)
+
+
+class Checker:
+    """The one place that declares a plan certified."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        dynamics: Dynamics,
+        quantities: Quantities,
+        mismatch: Mismatch,
+        term: AffineTerm,
+    ) -> None:
+        _refuse_what_has_no_proof(problem)
+        self._problem, self._quantities, self._term = problem, quantities, term
+        self._inner, self._n_x = dynamics.edge_inner, quantities.n_x
+        self._unlearned = _unlearned(problem, mismatch)
+        known = KnownPart(dynamics.equations, quantities.n_moved)
+        parts = mismatch.learner, mismatch.inputs, mismatch.outputs, self._unlearned
+        self._encloser = Encloser(known, *parts)
+        self._feedback: Feedback | None = None
+        self._soft = quantities.n_moved + problem.layout.n_z + _soft_rows(problem)
+        given = quantities.n_moved + np.flatnonzero(known.matters)
+        self._given = np.union1d(given, mismatch.inputs[mismatch.inputs >= quantities.n_moved])
+
+    def check(self, w: Array, p: Array, *, tune: bool = False, insist: bool = False) -> Checked:
+        """The tube around `w` from the measured state. `tune` first searches for better gains."""
+        points = self._term.points(w, p)
+        expansion = self._encloser.expand(w[self._inner], points)
+        if self._feedback is None or tune:
+            self._tune(expansion, insist or self._feedback is None)
+        assert self._feedback is not None
+        gains, n_return = self._feedback.gains(expansion.slopes), self._feedback.n_return
+        enclosure = self._encloser.enclose(expansion, gains, p[: self._n_x], n_return)
+        objection = enclosure.failure or self._breach(enclosure, np.arange(len(enclosure.centre)))
+        return Checked(w, points, expansion, enclosure, objection)
+
+    def doubt(self, points: Array, targets: Array) -> str:
+        """What speaks against the assumptions in samples of x⁺ − F (n, n_x); "" for nothing."""
+        errors, allowed = np.abs(targets).max(axis=0), self._unlearned
+        for state in np.flatnonzero((errors > allowed) & (allowed > 0)):
+            return (
+                f"{self._problem.names[state]} isn't learned, yet it missed its equation by "
+                f"{errors[state]:.3g}, where {allowed[state]:.3g} is allowed; add it to outputs, "
+                "or bound that error with Certified(unlearned=...)"
+            )
+        if not self._encloser.covers(points):
+            return (
+                "a sample lies outside the basis's domain, where norm and misfit aren't known to "
+                "hold; widen the domain, or fit on samples inside it"
+            )
+        return ""
+
+    def still_holds(self, plan: Checked, age: int, p: Array) -> bool:
+        """Whether the guarantee of a plan made `age` steps ago covers the present step."""
+        horizon, (row,) = len(plan.points), plan.rows(age, 1)
+        centre, spread = (part[row, : self._n_x] for part in plan.enclosure[:2])
+        foreseen = plan.points[np.minimum(age + np.arange(horizon), horizon - 1)]
+        return bool(
+            (np.abs(p[: self._n_x] - centre) <= spread).all()
+            and (foreseen == self._term.points(plan.w, p))[:, self._given].all()
+            and not self._breach(plan.enclosure, plan.rows(age, len(plan.enclosure.centre)))
+        )
+
+    def needed_margins(self, plan: Checked) -> Array:
+        """(N + 1, Q) the margins that a plan like this one needs. Its steady state, the last stage
+        but one, needs those of the terminal tube."""
+        horizon, spread = len(plan.points), plan.enclosure.spread
+        margins = spread[: horizon + 1].copy()
+        margins[-2], margins[-1] = spread[horizon - 1 :].max(axis=0), 0.0
+        return margins
+
+    def is_pressed(self, plan: Checked) -> bool:
+        """Whether the steady input sits on its margin, where a softer gain might let it on."""
+        inputs = self._quantities.inputs
+        return bool(
+            (self._input_room(plan.expansion) < 1.1 * self.needed_margins(plan)[-2, inputs]).any()
+        )
+
+    def tube(self, plan: Checked, rows: Indices, *, new: bool) -> Tube:
+        """The tube of these rows of a plan's enclosure, as users see it."""
+        n_x, inputs, horizon = self._n_x, self._quantities.inputs, len(plan.points)
+        centre, spread, gains = plan.enclosure[:3]
+        home, steps = horizon + 1, len(centre) - horizon - 2
+        terminal = Terminal(
+            centre[home, :n_x], centre[home, inputs], gains[home], spread[home, :n_x], steps
+        )
+        what_if = partial(self._encloser.what_if, plan.expansion, gains[:horizon], centre[0, :n_x])
+        sources = Sources(what_if, self._encloser.moving) if new else None
+        return Tube(
+            spread[rows, :n_x], spread[rows[:-1], inputs], gains[rows[:-1]], sources, terminal
+        )
+
+    def _breach(self, enclosure: Enclosure, rows: Indices) -> str:
+        """The first limit that these rows cross, taken as the steps from now; "" for none."""
+        quantities, horizon = self._quantities, self._problem.layout.horizon
+        stage = np.minimum(np.arange(len(rows)), horizon - 1)
+        centre, spread = enclosure.centre[rows], enclosure.spread[rows]
+        lower, upper = quantities.lower[stage], quantities.upper[stage]
+        inside = (centre - spread >= lower) & (centre + spread <= upper)
+        inside[0, : self._n_x] = inside[:, self._soft] = True
+        if inside.all():
+            return ""
+        step, column = np.argwhere(~inside)[0]
+        where = f"at stage {step}" if rows[step] < horizon else "around the steady state"
+        return f"the tube crosses a limit of {self._problem.names[column]} {where}"
+
+    def _input_room(self, plan: Expansion) -> Array:
+        quantities, steady = self._quantities, plan.values[-1]
+        room = np.minimum(quantities.upper[-2] - steady, steady - quantities.lower[-2])
+        return room[quantities.inputs]
+
+    def _tune(self, plan: Expansion, insist: bool) -> None:
+        quantities, inputs = self._quantities, self._quantities.inputs
+        if self._feedback is None:
+            weights = np.append(quantities.state_weight, quantities.input_weight)
+            self._feedback = Feedback(self._encloser, weights)
+        room = (quantities.upper[-2] - quantities.lower[-2]) / 2
+        least = np.minimum(room[inputs], quantities.size[inputs]) / 4
+        room[inputs] = np.maximum(self._input_room(plan), least)
+        limited = np.isfinite(quantities.upper[-2]) | np.isfinite(quantities.lower[-2])
+        limited[inputs] = False
+        wanted = limited / max(limited.sum(), 1)
+        wanted[: self._n_x] += 0.1 / self._n_x
+        wanted[inputs] += 0.05 / len(room[inputs])
+        self._feedback.tune(plan, wanted, room, insist=insist)
+
+
+def _refuse_what_has_no_proof(problem: Problem) -> None:
+    layout = problem.layout
+    own_rows = max(layout.edge_continuity.max(), layout.edge_nl.max(initial=0)) + 1
+    obstacles = {
+        "integer inputs, which can't follow a linear feedback": problem.integer.any(),
+        "several scenarios; keep the nominal one, and let the learner's assumptions cover the "
+        "others": layout.edge_scenario.any(),
+        "constraints added through prepare_nlp, which the tube can't tighten; state them with "
+        "set_nl_cons": layout.m > own_rows,
+        "a horizon below 3, too short to move and then rest": layout.horizon < 3,
+    }
+    for obstacle, present in obstacles.items():
+        if present:
+            raise ValueError(f"mpc can't be certified, because it has {obstacle}")
+
+
+def _unlearned(problem: Problem, mismatch: Mismatch) -> Array:
+    others = np.setdiff1d(np.arange(problem.layout.n_x), mismatch.outputs)
+    stated = mismatch.learner.tube.unlearned
+    if np.size(stated) not in (1, len(others)):
+        names = ", ".join(problem.variables.states[i] for i in others) or "none"
+        raise ValueError(
+            f"unlearned has {np.size(stated)} entries; give one number, or one for each state "
+            f"that isn't in outputs ({names})"
+        )
+    bound = np.zeros(problem.layout.n_x)
+    bound[others] = stated + _EXACT * problem.x_scale[others]
+    return bound
+
+
+def _soft_rows(problem: Problem) -> Indices:
+    """The `nl_cons` rows that have a slack variable, so that the user allows breaking them."""
+    function = problem.mpc._nl_cons_fun
+    return np.unique(ca.Function.jac_sparsity(function, 0, function.n_in() - 1).row()).astype(
+        np.intp
+    )

@@ -1,0 +1,199 @@
+"""One step of certified control: solve, check, and fall back in stages."""
+
+from time import perf_counter
+
+import numpy as np
+
+from .._arrays import Array
+from . import warm_start
+from .affine import AffineTerm
+from .certified_check import Checked, Checker
+from .certified_solver import SteadySolver
+from .dynamics import Dynamics
+from .mismatch import Mismatch
+from .planner import Outcome, Planner
+from .problem import Problem
+from .quantities import Quantities
+from .step import Status
+from .transitions import Transitions
+
+# Margins come from the plan before. Each attempt in a step allows them this much growth.
+_CUSHIONS = (1.004, 1.02, 1.1)
+# The shares of the way from the last certified plan to the best one that are tried in turn.
+_BACKTRACKING = (0.5, 0.2, 0.05)
+
+
+class _Patience:
+    """Allows a slow remedy after 1, 2, 4, … requests, so that one in vain costs little."""
+
+    def __init__(self) -> None:
+        self._requests = 0
+
+    def ask(self) -> bool:
+        self._requests += 1
+        return self._requests & (self._requests - 1) == 0 or self._requests % 128 == 0
+
+
+class CertifiedPlanner:
+    """Plans whose tubes were checked; else the last such plan; else the calibrated `fallback`.
+
+    Attributes:
+        tube_seconds: The time that the last plan spent on tubes.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        dynamics: Dynamics,
+        quantities: Quantities,
+        mismatch: Mismatch,
+        term: AffineTerm,
+        transitions: Transitions,
+        fallback: Planner,
+        time_budget: float | None,
+    ) -> None:
+        self._problem, self._quantities, self._mismatch = problem, quantities, mismatch
+        self._transitions = transitions
+        self._checker = Checker(problem, dynamics, quantities, mismatch, term)
+        self._solver = SteadySolver(problem, quantities, term, time_budget)
+        self._fallback, self._shift = (
+            fallback,
+            warm_start.shift(problem, keep=1)[: problem.layout.n],
+        )
+        self._needed = np.zeros(quantities.lower.shape)
+        self._doubt, self._tuned_at = "", 0.0
+        self.restart(warm_start.stock_guess(problem))
+
+    def restart(self, w: Array) -> None:
+        """Forget all plans, and start the next solve from the decision vector `w`."""
+        self._guess, self._warm = self._solver.cold(w), False
+        self._fallback.restart(w)
+        self._falling_back = True
+        self._backup: Checked | None = None
+        self._found: Checked | None = None
+        self._tuning, self._slow_solver = _Patience(), _Patience()
+
+    def observe(self, points: Array, targets: Array, *, afresh: bool) -> None:
+        """Hold learned samples, (n, n_point) and x⁺ − F (n, n_x), against the assumptions."""
+        if afresh:
+            self._doubt, self._tuned_at, self._backup = "", 0.0, None
+        self._doubt = self._doubt or self._checker.doubt(points, targets)
+
+    def advance(self) -> None:
+        """Move on by one step."""
+        if self._found is not None:
+            self._backup, self._anchor, self._age = self._found, self._found.w, 0
+        if self._backup is not None:
+            self._anchor, self._age = self._anchor[self._shift], self._age + 1
+        if self._falling_back:
+            self._fallback.advance()
+            self._backup = None
+        self._guess, self._found, self._asked = self._solver.shifted(self._guess), None, self._u
+
+    def plan(self, p: Array, deadline: float, *, again: bool = False) -> Outcome:
+        """Plan for do-mpc's parameters `p`. Each call checks its plan from the state in `p`."""
+        self.tube_seconds, self._found = 0.0, None
+        outcome = self._plan(p, deadline, again)
+        self._u = outcome.u
+        return outcome
+
+    def _plan(self, p: Array, deadline: float, again: bool) -> Outcome:
+        learner = self._mismatch.learner
+        if not learner.n_samples:
+            return self._uncertified(p, deadline, again, "nothing has been learned yet")
+        if self._transitions.blind_steps:
+            return self._uncertified(p, deadline, again, "the state wasn't measured")
+        if reason := learner.tube_state.contradiction or self._doubt:
+            return self._uncertified(p, deadline, again, reason)
+        best, method = self._best_plan(p, deadline)
+        reason = (
+            best.objection if best else "no plan was found that comes to rest within the horizon"
+        )
+        self._found = best if best and not reason else self._backtrack(best, p, deadline)
+        if self._found is not None:
+            return self._outcome(self._found, 0, p, method, "")
+        if self._backup is not None and self._backup_holds(self._backup, p):
+            reason += f"; following the plan certified {self._age} steps ago"
+            return self._outcome(self._backup, self._age, p, method, reason)
+        return self._uncertified(p, deadline, again, reason)
+
+    def _best_plan(self, p: Array, deadline: float) -> tuple[Checked | None, str]:
+        """Solve with the last margins and check; repeat with the margins that the check found."""
+        checked, method, n_samples = None, "none", self._mismatch.learner.n_samples
+        for attempt, cushion in enumerate(_CUSHIONS):
+            margins = cushion * self._needed + 1e-6 * self._quantities.size
+            margins[-1] = 0.0
+            solution = self._solver.solve(self._guess, p, margins, optional=True, deadline=deadline)
+            if solution is None and not attempt and self._slow_solver.ask():
+                solution = self._solver.solve(self._guess, p, margins, deadline=deadline)
+            if solution is None:
+                self._warm = False
+                break
+            if not self._warm:
+                self._quantities.widen(self._quantities.table(solution.values))
+            self._guess, self._warm = solution.iterate, True
+            method = solution.method if method in ("none", "active-set") else method
+            w = solution.values[: self._problem.layout.n]
+            checked = self._check(w, p)
+            stuck = attempt == 1 and checked.objection
+            pressed = not checked.objection and self._checker.is_pressed(checked)
+            wanted = n_samples > 4 * self._tuned_at or ((stuck or pressed) and self._tuning.ask())
+            if wanted and (deadline == np.inf or self._backup is None):
+                retuned = self._check(w, p, tune=True, insist=self._backup is None)
+                self._tuned_at = n_samples
+                if not retuned.enclosure.failure:
+                    self._needed = self._checker.needed_margins(retuned)
+                checked = retuned if checked.objection else checked
+            elif not checked.enclosure.failure:
+                self._needed = self._checker.needed_margins(checked)
+            if (
+                not checked.objection
+                or (attempt and checked.enclosure.failure)
+                or perf_counter() > deadline
+            ):
+                break
+        return checked, method
+
+    def _backtrack(self, best: Checked | None, p: Array, deadline: float) -> Checked | None:
+        """A certified plan part of the way from the last one to `best`."""
+        if best is None or self._backup is None:
+            return None
+        for share in _BACKTRACKING:
+            if perf_counter() > deadline:
+                break
+            checked = self._check(self._anchor + share * (best.w - self._anchor), p)
+            if not checked.objection:
+                return checked
+        return None
+
+    def _check(self, w: Array, p: Array, **options: bool) -> Checked:
+        started = perf_counter()
+        checked = self._checker.check(w, p, **options)
+        self.tube_seconds += perf_counter() - started
+        return checked
+
+    def _backup_holds(self, backup: Checked, p: Array) -> bool:
+        applied, size = p[-len(self._asked) :], self._quantities.size[self._quantities.inputs]
+        obeyed = (np.abs(applied - self._asked) <= 1e-6 * size).all()
+        return bool(obeyed) and self._checker.still_holds(backup, self._age, p)
+
+    def _outcome(self, plan: Checked, age: int, p: Array, method: str, reason: str) -> Outcome:
+        quantities, horizon = self._quantities, len(plan.points)
+        rows = plan.rows(age, horizon + 1) if age else np.arange(horizon + 1)
+        table, tube = plan.enclosure.centre[rows], self._checker.tube(plan, rows, new=not age)
+        x, margins = p[: quantities.n_x], plan.enclosure.spread[rows]
+        u = table[0, quantities.inputs] + tube.gains[0] @ (x - table[0, : len(x)])
+        status = Status.BACKUP if age else quantities.verdict(table, 0 * margins)
+        self._falling_back = False
+        w = self._anchor if age else plan.w
+        return Outcome(u, w, table, margins, tube, status, method, not age, reason)
+
+    def _uncertified(self, p: Array, deadline: float, again: bool, reason: str) -> Outcome:
+        if not self._falling_back:
+            self._fallback.restart(self._guess.y[: self._problem.layout.n])
+        outcome = self._fallback.plan(p, deadline, again=again and self._falling_back)
+        self._falling_back = True
+        self.tube_seconds += self._fallback.tube_seconds
+        if not self._warm or not self._mismatch.learner.n_samples:
+            self._guess = self._solver.cold(outcome.w)
+        return outcome._replace(reason=reason)

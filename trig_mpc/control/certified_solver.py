@@ -1,0 +1,78 @@
+"""The user's problem, ended at a steady state of the optimiser's own choice."""
+
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from .._arrays import Array
+from .._compiled import entries, expanded
+from . import warm_start
+from .affine import AffineTerm
+from .problem import Problem
+from .quantities import Quantities
+from .solver import Iterate, Limits, Nlp, Solution, Solver
+
+# `Quantities.limits` caps a margin at a quarter of the range. A certified one may take this many
+# times as much: nearly half, where the two tightened limits would meet.
+_WIDER = 1.95
+
+
+class SteadySolver:
+    """Solves with x[N] = x[N − 1], so that the last stage is a steady state.
+
+    The terminal cost is that of staying there for another horizon. The steady state therefore
+    moves to the best one within reach, whether or not the reference can be reached.
+    """
+
+    def __init__(
+        self, problem: Problem, quantities: Quantities, term: AffineTerm, time_budget: float | None
+    ) -> None:
+        self._problem, self._quantities, self._term = problem, quantities, term
+        layout = self._layout = problem.layout
+        options = problem.mpc.settings.nlpsol_opts
+        self._solver = Solver(_steady(problem, term.nlp), self._limits(None), options, time_budget)
+        ends = layout.n + layout.m + np.arange(layout.n_x)
+        self._shift = np.append(warm_start.shift(problem, keep=2), ends)
+
+    def cold(self, w: Array) -> Iterate:
+        """A guess from a decision vector alone."""
+        extra = (0, self._layout.n_x)
+        return Iterate(*(np.pad(part, extra) for part in warm_start.cold(self._problem, w)))
+
+    def shifted(self, guess: Iterate) -> Iterate:
+        """The guess for a step later."""
+        return Iterate(guess.y[self._shift], guess.steps[self._shift])
+
+    def solve(self, guess: Iterate, p: Array, margins: Array, **options: Any) -> Solution | None:
+        """A plan within these margins (N + 1, Q), with the learned term taken along `guess`."""
+        x, y = p[: self._layout.n_x], guess.y.copy()
+        y[self._layout.states[0]] = x / self._problem.x_scale
+        self._term.linearise(y, p)
+        limits = self._limits(margins / _WIDER, x, self._term.value)
+        parameters = np.concatenate([p, self._term.parameters])
+        return self._solver.solve(Iterate(y, guess.steps), parameters, limits, **options)
+
+    def _limits(self, *arguments: Any) -> Limits:
+        lower, upper, margin, unit = self._quantities.limits(*arguments)
+        zero, states = np.zeros(self._layout.n_x), unit[self._layout.states[-1]]
+        parts = (lower, zero), (upper, zero), (_WIDER * margin, zero), (unit, states)
+        return Limits(*map(np.concatenate, parts))
+
+
+def _steady(problem: Problem, nlp: Nlp) -> Nlp:
+    layout, mpc = problem.layout, problem.mpc
+    last = layout.states[-2], layout.inputs[-1], layout.edge_z[-1, -1]
+    physical = [entries(nlp.w, places) * ca.DM(problem.scale[places]) for places in last]
+    given = [entries(nlp.p, places) for places in (layout.tvp[-2], layout.p[0])]
+    staying = layout.horizon * expanded(mpc.lterm_fun)(*physical, *given)
+    rows = entries(nlp.w, layout.states[-1]) - entries(nlp.w, layout.states[-2])
+    extra = (0, layout.n_x)
+    return nlp._replace(
+        cost=nlp.cost + staying,
+        rows=ca.vertcat(nlp.rows, rows),
+        # That gives the inputs' margins the price of the states'. A plan that passes a limit
+        # fails its check, and is never applied.
+        passable=np.pad(nlp.passable | nlp.tightened, extra),
+        tightened=np.pad(nlp.tightened, extra),
+    )
