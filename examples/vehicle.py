@@ -81,9 +81,10 @@ controller = tm.LearningMPC(
 run("do-mpc", make_mpc())
 run("trig-mpc", controller)
 
-figure, axes = plt.subplots(3, figsize=(7, 7), layout="constrained")
+figure, panels = plt.subplot_mosaic("AB;CC;DE", figsize=(10, 8), layout="constrained")
+axes = list(panels.values())
 tm.plotting.plot_run(controller, "offset", references={"offset": "line"}, axes=axes[0])
 tm.plotting.plot_function(controller, "speed", "speed", ax=axes[1])
-tm.plotting.plot_margins(controller, ax=axes[2])
+tm.plotting.plot_margins(controller, axes=axes[2:])
 figure.savefig("vehicle.png", dpi=110)
 print("Saved vehicle.png")

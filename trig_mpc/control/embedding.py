@@ -10,6 +10,9 @@ from .._arrays import Array, as_floats, require_finite
 from .._compiled import Compiled
 from ..model.ridge import TrigRidge
 
+# Each term keeps its inputs as an expression of the model, under its name and this suffix.
+_INPUTS = "_learner_inputs"
+
 
 class LearnedTerm:
     """Writes a learner into a do-mpc model, and keeps everything built on that model current.
@@ -46,7 +49,7 @@ class LearnedTerm:
         self._n_outputs, size = function.numel_out(0), function.numel_in(1)
         parameters = model.set_variable("_p", name, (size + self._n_outputs, 1))
         self.value = function(inputs, parameters[:size]) + parameters[size:]
-        model.set_expression(f"{name}_inputs", inputs)
+        model.set_expression(name + _INPUTS, inputs)
         self._transitions: dict[float, _Transition] = {}
 
     def connect(self, *components: Any) -> None:
@@ -90,9 +93,7 @@ class LearnedTerm:
         places, t_step = model.p.f[self._name], mpc.settings.t_step
         p[places] = self._parameters()
         if t_step not in self._transitions:
-            self._transitions[t_step] = _Transition(
-                model, t_step, f"{self._name}_inputs", places[-self._n_outputs :]
-            )
+            self._transitions[t_step] = _Transition(model, t_step, self._name, self._n_outputs)
         inputs, correction = self._transitions[t_step].explain(start, np.hstack([u, tvp, p]), x)
         if correction is not None:
             self.learner.update(inputs, np.ravel(self.learner.predict(inputs)) + correction)
@@ -136,7 +137,7 @@ class LearnedTerm:
 class _Transition:
     """One step of the model, and its derivative by an offset to the learned term."""
 
-    def __init__(self, model: Any, t_step: float, inputs: str, offsets: list[int]) -> None:
+    def __init__(self, model: Any, t_step: float, name: str, n_outputs: int) -> None:
         if model.n_z:
             raise ValueError(
                 "learn can't invert a model with algebraic states; compute the term's value "
@@ -147,20 +148,27 @@ class _Transition:
             ca.MX.sym("given", model.n_u + model.n_tvp + model.n_p),
         )
         u, tvp, p = ca.vertsplit(given, np.cumsum([0, model.n_u, model.n_tvp, model.n_p]).tolist())
-        offset = ca.MX.sym("offset", len(offsets))
+        offset, offsets = ca.MX.sym("offset", n_outputs), model.p.f[name][-n_outputs:]
         p = p + ca.DM.eye(model.n_p)[:, offsets] @ offset
         rhs = model._rhs_fun(x, u, [], tvp, p, np.zeros(model.n_w))
         # Only the states whose equations hold the term are asked; the others follow from them.
         self._rows = sorted(set(ca.jacobian_sparsity(rhs, offset).row()))
         if not self._rows:
             raise ValueError("no equation of the model holds term.value; add it in set_rhs")
+        uses = model._rhs_fun.jac_sparsity(0, model._rhs_fun.index_in("_p"))
+        for other in _term_names(model) - {name}:
+            if ca.DM(uses)[self._rows, model.p.f[other]].nnz():
+                raise ValueError(
+                    f"the terms {name!r} and {other!r} share an equation, so one step can't tell "
+                    "them apart; use one term there, or call each learner's update yourself"
+                )
         middle, end = x, rhs
         if model.model_type == "continuous":
             problem = {"x": x, "p": ca.vertcat(given, offset), "ode": rhs}
             options = {"abstol": 1e-10, "reltol": 1e-10}
             flow = ca.integrator("flow", "cvodes", problem, 0, [t_step / 2, t_step], options)
             middle, end = ca.horzsplit(flow(x0=x, p=problem["p"])["xf"])
-        at = model._aux_expression_fun(middle, u, [], tvp, p)[model.aux.f[inputs]]
+        at = model._aux_expression_fun(middle, u, [], tvp, p)[model.aux.f[name + _INPUTS]]
         results = [at, end[self._rows], ca.jacobian(end[self._rows], offset)]
         self._step = Compiled(
             ca.Function("step", [x, given, offset], list(map(ca.densify, results)))
@@ -178,7 +186,7 @@ class _Transition:
 
 
 def _term_names(model: Any) -> set[str]:
-    return {name.removesuffix("_inputs") for name in model.aux.keys() if name.endswith("_inputs")}  # noqa: SIM118
+    return {name.removesuffix(_INPUTS) for name in model.aux.keys() if name.endswith(_INPUTS)}  # noqa: SIM118
 
 
 def _as_column(inputs: Any, kind: Any, size: int) -> Any:

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.axes import Axes
 
 MAIN, SECOND, LIMIT, QUIET = "#0072b2", "#e69f00", "#d55e00", "#666666"
@@ -19,15 +20,23 @@ def axes_or_new(ax: Axes | None) -> Axes:
     return ax
 
 
+def one_for_each(axes: Any, count: int) -> list[Axes]:
+    """`axes` as a list of `count` of them."""
+    listed = [axes_or_new(ax) for ax in np.ravel(axes)]
+    if len(listed) != count:
+        raise ValueError(f"axes holds {len(listed)}, but this plot needs {count}")
+    return listed
+
+
 def text(name: object) -> str:
     """`name` as a label that Matplotlib prints as it is, and doesn't read as a formula."""
     return str(name).replace("$", r"\$")
 
 
-def legend(ax: Axes) -> None:
+def legend(ax: Axes, columns: int = 6) -> None:
     """A legend above `ax`, where it hides no data."""
     ax.legend(
-        loc="lower left", bbox_to_anchor=(0, 1), ncols=6, frameon=False, fontsize="small",
+        loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, fontsize="small",
         borderaxespad=0.2, columnspacing=1.2, handlelength=1.6,
     )  # fmt: skip
 

@@ -1,4 +1,4 @@
-"""A controller's run, and the margins of a plan."""
+"""A controller's run, with its limits and tube."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,8 +9,17 @@ from matplotlib.axes import Axes
 
 from .._arrays import Array
 from ..control.variables import labels
-from ..tubes.margins import Margins
-from ._common import LIMIT, MAIN, QUIET, SECOND, axes_or_new, legend, position, recorded_steps, text
+from ._common import (
+    LIMIT,
+    MAIN,
+    QUIET,
+    SECOND,
+    legend,
+    one_for_each,
+    position,
+    recorded_steps,
+    text,
+)
 
 
 def plot_run(
@@ -45,7 +54,12 @@ def plot_run(
         )
         for name, tvp in (references or {}).items()
     }
-    axes = _one_for_each(axes, len(columns))
+    if not columns:
+        raise ValueError("names is empty; name a state or an input, or leave it out")
+    if axes is None:
+        size = 8, 1 + 1.6 * len(columns)
+        axes = plt.subplots(len(columns), sharex=True, figsize=size, layout="constrained")[1]
+    axes = one_for_each(axes, len(columns))
     t, data = np.array([step.plan.t[0] for step in steps]), controller.data
     values, tvp = np.hstack([data["_x"], data["_u"]])[-len(t) :], data["_tvp"][-len(t) :]
     limits = np.column_stack([_bounds(controller, side) for side in ("lower", "upper")])
@@ -62,56 +76,6 @@ def plot_run(
         ax.set_ylabel(text(known[column]))
     legend(axes[0])
     axes[-1].set_xlabel("time")
-    return axes
-
-
-def plot_margins(margins: Margins | Any, *, most: int = 6, ax: Axes | None = None) -> Axes:
-    """For the limits with the least room, how the plan's distance to each is used.
-
-    Each bar is the distance from the plan to a limit, at the stage where the tube takes the
-    largest share of it. A bar past 100% is a margin that gave way.
-
-    Args:
-        margins: A `Margins`, or a `LearningMPC` for those of its last step.
-        most: The number of limits to show.
-        ax: Where to draw.
-    """
-    if not isinstance(margins, Margins):
-        margins = recorded_steps(margins)[-1].margins
-    if not margins.names:
-        raise ValueError("there are no margins to plot, since the problem has no limits")
-    room = margins.tightening + margins.slack
-    with np.errstate(divide="ignore", invalid="ignore"):
-        shares = np.nan_to_num(margins.tightening / np.maximum(room, 0), nan=1.0, posinf=2.0)
-    shares = np.where(np.isfinite(room), np.minimum(shares, 2.0), -1)
-    stages, ax = shares.argmax(axis=0), axes_or_new(ax)
-    shown = np.argsort(-shares.max(axis=0), kind="stable")[:most][::-1]
-    cells, rows = (stages[shown], shown), np.arange(len(shown))
-    used = 100 * shares[cells]
-    ax.barh(rows, used, color=SECOND, label="tightening")
-    ax.barh(rows, np.maximum(100 - used, 0), left=used, color=MAIN, alpha=0.25, label="slack")
-    ax.axvline(100, color=LIMIT, linestyle="--", label="limit")
-    notes = zip(rows, stages[shown], margins.tightening[cells], margins.slack[cells], strict=True)
-    for row, stage, tightening, slack in notes:
-        slack = slack if abs(slack) > 1e-6 * tightening else 0.0  # the solver's rounding
-        note = f"stage {stage}: tightening {tightening:.3g}, slack {slack:.3g}"
-        ax.annotate(note, (98, row), ha="right", va="center", fontsize="small")
-    ax.set_yticks(rows, [text(margins.names[limit]) for limit in shown])
-    ax.set_xlabel("share of the distance from the plan to the limit, %")
-    ax.set_xlim(0, max(used.max(), 100) + 2)
-    legend(ax)
-    return ax
-
-
-def _one_for_each(axes: Any, count: int) -> list[Axes]:
-    if not count:
-        raise ValueError("names is empty; name a state or an input, or leave it out")
-    if axes is None:
-        size = 8, 1 + 1.6 * count
-        axes = plt.subplots(count, sharex=True, figsize=size, layout="constrained")[1]
-    axes = [axes_or_new(ax) for ax in np.ravel(axes)]
-    if len(axes) != count:
-        raise ValueError(f"axes holds {len(axes)} for {count} variables; give one for each name")
     return axes
 
 
