@@ -91,7 +91,7 @@ class Planner:
         if self._last is None:
             solution = self._solve_cold(p)
         elif again:
-            solution = self._run(self._guess, p, again=True, deadline=deadline)
+            solution = self._run(self._guess, p, deadline=deadline)
         else:
             solution = self._solve_warm(self._guess, p, deadline)
         if solution is None:
@@ -126,7 +126,7 @@ class Planner:
         for _ in range(MAX_RELINEARISATIONS):
             if solution is None or not self._term.follow(solution.values, p, allowed):
                 break
-            better = self._run(solution.iterate, p, again=True, optional=True, deadline=deadline)
+            better = self._run(solution.iterate, p, optional=True, deadline=deadline)
             if better is None:
                 break
             solution = (

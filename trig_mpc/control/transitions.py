@@ -16,6 +16,8 @@ _RADII, _MOVES, _MISMATCHES, _RANGE = 6.0, 2.0, 2.0, 0.02
 _PEAK_DECAY = 0.995
 # This many outliers in a row are how the plant now behaves.
 _LASTING = 3
+# Beyond this a sample is of no use, and its square would overflow.
+_LARGEST = 1e50
 
 
 class Sample(NamedTuple):
@@ -72,7 +74,7 @@ class Transitions:
         size = np.abs(target)
         # What is left of rounding is no mismatch, and exact zeros cost the learner nothing.
         target[size <= 1e-12 * (np.abs(x) + self._quantities.size[: self._n_x])] = 0.0
-        if not np.isfinite(size.sum()):
+        if not size.sum() + np.abs(self.point).sum() < _LARGEST:
             self._trusted = True
             return x, None, Status.OK
         self._outliers = self._outliers + 1 if self._screen and self._wild(nominal, target) else 0

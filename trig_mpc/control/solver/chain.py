@@ -7,11 +7,15 @@ import numpy as np
 
 from ..._arrays import Array
 from .elastic import Elastic
-from .kkt import Band, Derivatives
+from .kkt import Derivatives, Ldl
 from .newton import Newton
+from .scales import Scales
 from .staircase import Pattern, Staircase
 from .stock import StockSolver
 from .types import Iterate, Limits, Nlp, Solution
+
+# How often the scales are measured anew, and a solution is checked to be a minimum.
+_CALLS_PER_CHECK = 8
 
 
 class Solver:
@@ -32,17 +36,18 @@ class Solver:
         self.timed_out = False
         self._continuous = not nlp.integer.any()
         self._derivatives = derivatives = Derivatives(nlp)
-        self._band = Band(derivatives.n + derivatives.m, derivatives.row, derivatives.column)
+        self._ldl = Ldl(derivatives.row, derivatives.column)
         self._build(limits)
 
     def _build(self, limits: Limits) -> None:
         self._pattern = Pattern(self._nlp, limits)
+        self._stairs: Staircase | None = None
+        self._calls = 0
         elastic = Elastic(self._pattern)
-        self._newton = Newton(self._derivatives, self._band, elastic)
+        self._newton = Newton(self._derivatives, self._ldl, elastic)
         self._stock = self._timed = StockSolver(self._nlp, elastic, self._options, None)
         if self._time_budget is not None:
             self._timed = StockSolver(self._nlp, elastic, self._options, self._time_budget / 2)
-        self._factored = False
 
     @property
     def unfinished(self) -> Iterate | None:
@@ -56,7 +61,6 @@ class Solver:
         limits: Limits,
         *,
         cold: bool = False,
-        again: bool = False,
         optional: bool = False,
         deadline: float = np.inf,
     ) -> Solution | None:
@@ -68,25 +72,26 @@ class Solver:
             limits: The limits and their margins.
             cold: `start` is no earlier solution. do-mpc's solver then goes first, so that both
                 controllers settle in the same local minimum.
-            again: The problem is nearly that of the last call, whose factors may serve.
             optional: The caller has a plan already, so the slow solver isn't worth its time.
             deadline: When to give up, on the clock of `time.perf_counter`.
         """
         if Pattern.key_of(limits) != self._pattern.key:
             self._build(limits)
+        self._newton.unfinished = None
         with np.errstate(all="ignore"):
-            scale = self._derivatives.cost_scale(start.y, p, limits.unit)
-            stairs = Staircase(self._pattern, limits, scale)
-            again, self._factored, self._newton.unfinished = again and self._factored, False, None
+            stairs, due = self._stairs, self._calls % _CALLS_PER_CHECK == 0
+            if stairs is None or cold or due or stairs.scales.given is not limits.unit:
+                scales = Scales(self._derivatives, start.y, p, limits.unit, stairs and stairs.scales)
+                stairs = Staircase(self._pattern, scales)
+            stairs.use(limits)
+            self._stairs, self._calls = stairs, self._calls + 1
             if cold and (found := self._stock.solve(start, p, stairs, passing=False)):
                 return found
-            if self._continuous and (
-                found := self._newton.solve(start, p, stairs, deadline, again)
-            ):
-                self._factored = True
-                return found
-            if optional and self._continuous:
-                return None
+            if self._continuous:
+                found = self._newton.solve(start, p, stairs, deadline, due or cold)
+                if found or optional:
+                    return found
+            self._calls = 0
             stock = self._stock if deadline == np.inf else self._timed
             for passing in (True,) if cold else (False, True):
                 if not self._late(deadline) and (

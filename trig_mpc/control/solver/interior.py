@@ -20,9 +20,8 @@ class InteriorStep:
         self._derivatives, self._elastic = derivatives, elastic
         n, m, row, column = derivatives.n, derivatives.m, derivatives.row, derivatives.column
         n_copied, n_slacks = len(elastic.copied), len(elastic.slack_row)
-        hessian = np.flatnonzero((row < n) & (column < n))
-        self._h = hessian[np.lexsort((row[hessian], column[hessian]))]
-        self._j = np.flatnonzero(row >= n)
+        self._h = np.flatnonzero((row < n) & (column < n))
+        self._j = derivatives.jacobian
         a_row = np.concatenate([row[self._j] - n, m + np.arange(n_copied), elastic.slack_row])
         a_column = np.concatenate([column[self._j], elastic.copied, n + np.arange(n_slacks)])
         self._a_order = np.lexsort((a_row, a_column))
@@ -37,11 +36,11 @@ class InteriorStep:
 
     def __call__(
         self, y: Array, residual: Array, nonzeros: Array, stairs: Staircase
-    ) -> tuple[Array, Indices] | None:
-        """The change of y and the steps on the staircase, or None if PIQP finds no solution."""
+    ) -> tuple[Array, Array, Indices] | None:
+        """The change of y, of c, and the steps on the staircase; None if PIQP finds no solution."""
         elastic, n = self._elastic, self._derivatives.n
         row, column = self._derivatives.row, self._derivatives.column
-        unit, cost_scale = stairs.limits.unit, stairs.cost_scale
+        unit, cost_scale = stairs.scales.unit, stairs.scales.cost
         row_unit = unit[elastic.entry]
         x_unit = np.append(unit[:n], row_unit[elastic.slack_row])
         j_row, j_column, jacobian = row[self._j], column[self._j], nonzeros[self._j]
@@ -67,6 +66,7 @@ class InteriorStep:
         if not self._qp.stats()["success"]:
             return None
         move, of_rows = x[:n] * unit[:n], of_rows * cost_scale / row_unit
-        values += np.append(move, np.bincount(j_row - n, jacobian * move[j_column], len(y) - n))
+        change = np.append(move, np.bincount(j_row - n, jacobian * move[j_column], len(y) - n))
+        values += change
         steps = elastic.steps(stairs, values, of_variables * cost_scale / x_unit, of_rows)
-        return np.append(move, of_rows[: len(y) - n] - y[n:]), steps
+        return np.append(move, of_rows[: len(y) - n] - y[n:]), change, steps

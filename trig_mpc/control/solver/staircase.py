@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..._arrays import Array, Indices
+from .scales import Scales
 from .types import Limits, Mask, Nlp
 
 # Prices of giving way, per unit, in multiples of the cost of moving one unit.
@@ -30,7 +31,7 @@ class Pattern:
         self.is_row = index >= n
         self.margin_price = np.where(self.passable, MARGIN_PRICE, INPUT_MARGIN_PRICE)
         self.limit_price = np.where(self.passable, LIMIT_PRICE, np.inf)
-        self.centre = 11 * np.arange(len(index)) + FREE
+        self.centre = np.arange(len(index)) + FREE * len(index)
 
     def spread(self, steps: Indices) -> Indices:
         """The steps of all entries of c, from those of the limited ones."""
@@ -50,40 +51,47 @@ class Staircase:
 
     Going up from free (step 0, multiplier 0), the value is held at the tightened limit (1), uses
     up its margin at a fixed price (2), is held at the limit (3), and passes it at a far higher
-    price (4). Negative steps mirror that. One row of `table` lists multipliers and values in turn:
+    price (4). Negative steps mirror that. One column of `table` lists multipliers and values in turn:
 
         -inf, -limit price, lower, -margin price, lower + margin, 0, upper - margin, ..., inf
 
     On step s, entry `FREE + s` is what is fixed, and its neighbours bound what is not.
     """
 
-    def __init__(self, pattern: Pattern, limits: Limits, cost_scale: float) -> None:
-        self.pattern, self.limits, self.cost_scale = pattern, limits, cost_scale
-        index = pattern.index
-        lower, upper, self.margin = limits.lower[index], limits.upper[index], limits.margin[index]
-        self.unit = limits.unit[index]
-        self.price = price = cost_scale / self.unit
-        self.table = table = np.empty((len(index), 11))
-        table[:, 4], table[:, 5], table[:, 6] = lower + self.margin, 0.0, upper - self.margin
-        table[:, 2], table[:, 8], table[:, 10] = lower, upper, np.inf
-        table[:, 7], table[:, 9] = pattern.margin_price * price, pattern.limit_price * price
-        # Without a margin there is one step less.
-        bare = np.flatnonzero(self.margin == 0)
-        table[bare, 7], table[bare, 8], table[bare, 2] = table[bare, 9], np.inf, -np.inf
-        table[:, 0], table[:, 1], table[:, 3] = -np.inf, -table[:, 9], -table[:, 7]
+    def __init__(self, pattern: Pattern, scales: Scales) -> None:
+        self.pattern, self.scales = pattern, scales
+        self.unit = scales.unit[pattern.index]
+        self.price = price = scales.cost / self.unit
+        self._prices = pattern.margin_price * price, pattern.limit_price * price
+        self.table = table = np.zeros((11, len(price)))
+        table[0], table[1], table[9], table[10] = -np.inf, -self._prices[1], self._prices[1], np.inf
         self.flat = table.ravel()
+
+    def use(self, limits: Limits) -> None:
+        """Fill in this step's limits."""
+        index, table, self.limits = self.pattern.index, self.table, limits
+        lower, upper, self.margin = limits.lower[index], limits.upper[index], limits.margin[index]
+        table[4], table[6] = lower + self.margin, upper - self.margin
+        # Without a margin there is one step less.
+        has_margin = self.margin > 0
+        table[2], table[8] = np.where(has_margin, lower, -np.inf), np.where(has_margin, upper, np.inf)
+        table[7] = np.where(has_margin, *self._prices)
+        table[3] = -table[7]
+
+    def at(self, steps: Indices) -> Indices:
+        """Where in `flat` each limit's fixed entry is. Its neighbours are one table row away."""
+        return self.pattern.centre + len(steps) * steps
 
     def admissible(self, steps: Indices) -> Indices:
         """`steps`, with those that these limits lack moved toward free."""
-        while (missing := np.isinf(self.flat[self.pattern.centre + steps])).any():
+        while (missing := np.isinf(self.flat[self.at(steps)])).any():
             steps = steps - np.sign(steps) * missing
         return steps
 
     def classify(self, values: Array, multipliers: Array) -> Indices:
         """The steps of an approximate solution, such as an interior-point method's."""
-        scaled = self.table[:, 1:-1].copy()
-        scaled[:, 0::2] /= self.price[:, None]
-        scaled[:, 1::2] /= self.unit[:, None]
-        corners = scaled[:, :-1] + scaled[:, 1:]
+        scaled = self.table[1:-1].copy()
+        scaled[0::2] /= self.price
+        scaled[1::2] /= self.unit
         position = values / self.unit + multipliers / self.price
-        return self.admissible((corners < position[:, None]).sum(axis=1) - 4)
+        return self.admissible((scaled[:-1] + scaled[1:] < position).sum(axis=0) - 4)
