@@ -71,11 +71,15 @@ class Rig:
         """The bound that the controller is told."""
         return CAUTION * float(np.linalg.norm(self.stand_in / np.sqrt(self.basis.spectrum)))
 
-    def worst(self, point: Array, sign: float = 1.0) -> "Rig":
-        """The rig whose g has the full stated norm, and is as large as that allows at `point`."""
-        features = self.basis(np.asarray(point, dtype=float)[self.columns])
-        direction = self.basis.spectrum * features
-        return replace(self, forced=sign * self.norm * direction / np.sqrt(features @ direction))
+    def worst(self, derivative: int, sign: float) -> "Rig":
+        """The rig whose g spends the rest of the stated norm on the largest value (`derivative`
+        0) or the largest curvature (2) that it can have at rest on the limit."""
+        basis, root = self.basis, np.sqrt(self.basis.spectrum)
+        features = basis(np.array([self.limits[0], 0.0, 0.0])[self.columns])
+        push = sign * root * features * np.linalg.norm(basis.frequencies, axis=1) ** derivative
+        usual = self.stand_in / root
+        size = np.roots([push @ push, 2 * push @ usual, usual @ usual - self.norm**2]).max()
+        return replace(self, forced=root * (usual + size * push))
 
     def step(self, x: Array, u: Any, rng: np.random.Generator) -> Array:
         """The true next state."""
@@ -84,12 +88,13 @@ class Rig:
         return x + np.array([self.dt * x[1], self.dt * self.known(*point) + extra])
 
     def log(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        """States (T + 1, 2) and inputs (T, 1) of a PD controller that chases random targets."""
+        """States (T + 1, 2) and inputs (T, 1) of a PD controller with feedforward that chases random targets."""
         x, u, (reach, _, force) = [np.zeros(2)], [], self.limits
         for k in range(self.n_logged):
             if k % 15 == 0:
                 target = rng.uniform(-reach, reach)
-            push = 8 * (target - x[-1][0]) - 4 * x[-1][1] - self.known(*x[-1], 0.0)
+            drift = self.step(x[-1], 0.0, rng)[1] - x[-1][1]
+            push = 8 * (target - x[-1][0]) - 4 * x[-1][1] - drift / self.dt
             u.append([np.clip(push + 0.3 * force * rng.normal(), -force, force)])
             x.append(self.step(x[-1], u[-1], rng))
         return np.array(x), np.array(u)

@@ -58,9 +58,8 @@ class Checker:
         _refuse_what_has_no_proof(problem)
         self._problem, self._quantities, self._term = problem, quantities, term
         self._inner, self._n_x = dynamics.edge_inner, quantities.n_x
-        self._unlearned = _unlearned(problem, mismatch)
         known = KnownPart(dynamics.equations, quantities.n_moved)
-        parts = mismatch.learner, mismatch.inputs, mismatch.outputs, self._unlearned
+        parts = mismatch.learner, mismatch.inputs, mismatch.outputs, _EXACT * problem.x_scale
         self._encloser = Encloser(known, *parts)
         self._feedback: Feedback | None = None
         self._soft = quantities.n_moved + problem.layout.n_z + _soft_rows(problem)
@@ -71,9 +70,11 @@ class Checker:
         """The tube around `w` from the measured state. `tune` first searches for better gains."""
         points = self._term.points(w, p)
         expansion = self._encloser.expand(w[self._inner], points)
-        if self._feedback is None or tune:
-            self._tune(expansion, insist or self._feedback is None)
-        assert self._feedback is not None
+        if self._feedback is None:
+            weights = np.append(self._quantities.state_weight, self._quantities.input_weight)
+            self._feedback = Feedback(self._encloser, weights)
+        if tune:
+            self._feedback.tune(expansion, *self._priorities(expansion), insist=insist)
         gains, n_return = self._feedback.gains(expansion.slopes), self._feedback.n_return
         enclosure = self._encloser.enclose(expansion, gains, p[: self._n_x], n_return)
         objection = enclosure.failure or self._breach(enclosure, np.arange(len(enclosure.centre)))
@@ -81,7 +82,7 @@ class Checker:
 
     def doubt(self, points: Array, targets: Array) -> str:
         """What speaks against the assumptions in samples of x⁺ − F (n, n_x); "" for nothing."""
-        errors, allowed = np.abs(targets).max(axis=0), self._unlearned
+        errors, allowed = np.abs(targets).max(axis=0), self._encloser.unlearned
         for state in np.flatnonzero((errors > allowed) & (allowed > 0)):
             return (
                 f"{self._problem.names[state]} isn't learned, yet it missed its equation by "
@@ -129,7 +130,7 @@ class Checker:
         terminal = Terminal(
             centre[home, :n_x], centre[home, inputs], gains[home], spread[home, :n_x], steps
         )
-        what_if = partial(self._encloser.what_if, plan.expansion, gains[:horizon], centre[0, :n_x])
+        what_if = partial(self._encloser.what_if, plan.expansion, gains[:horizon], centre[:home])
         sources = Sources(what_if, self._encloser.moving) if new else None
         return Tube(
             spread[rows, :n_x], spread[rows[:-1], inputs], gains[rows[:-1]], sources, terminal
@@ -154,20 +155,21 @@ class Checker:
         room = np.minimum(quantities.upper[-2] - steady, steady - quantities.lower[-2])
         return room[quantities.inputs]
 
-    def _tune(self, plan: Expansion, insist: bool) -> None:
+    def _priorities(self, plan: Expansion) -> tuple[Array, Array]:
+        """How much each quantity's margin matters, and its room: (Q,) and (Q,)."""
         quantities, inputs = self._quantities, self._quantities.inputs
-        if self._feedback is None:
-            weights = np.append(quantities.state_weight, quantities.input_weight)
-            self._feedback = Feedback(self._encloser, weights)
         room = (quantities.upper[-2] - quantities.lower[-2]) / 2
         least = np.minimum(room[inputs], quantities.size[inputs]) / 4
         room[inputs] = np.maximum(self._input_room(plan), least)
-        limited = np.isfinite(quantities.upper[-2]) | np.isfinite(quantities.lower[-2])
-        limited[inputs] = False
-        wanted = limited / max(limited.sum(), 1)
+        # Margins matter most on the limits that the plan comes near.
+        lower, upper = quantities.lower[-2], quantities.upper[-2]
+        gap = np.maximum(np.minimum(upper - plan.values, plan.values - lower), 0.0)
+        wanted = (1 / (0.02 + gap / np.minimum(upper - lower, 4 * quantities.size))).mean(axis=0)
+        wanted[inputs] = 0.0
+        wanted /= max(wanted.sum(), 1.0)
         wanted[: self._n_x] += 0.1 / self._n_x
         wanted[inputs] += 0.05 / len(room[inputs])
-        self._feedback.tune(plan, wanted, room, insist=insist)
+        return wanted, room
 
 
 def _refuse_what_has_no_proof(problem: Problem) -> None:
@@ -184,20 +186,6 @@ def _refuse_what_has_no_proof(problem: Problem) -> None:
     for obstacle, present in obstacles.items():
         if present:
             raise ValueError(f"mpc can't be certified, because it has {obstacle}")
-
-
-def _unlearned(problem: Problem, mismatch: Mismatch) -> Array:
-    others = np.setdiff1d(np.arange(problem.layout.n_x), mismatch.outputs)
-    stated = mismatch.learner.tube.unlearned
-    if np.size(stated) not in (1, len(others)):
-        names = ", ".join(problem.variables.states[i] for i in others) or "none"
-        raise ValueError(
-            f"unlearned has {np.size(stated)} entries; give one number, or one for each state "
-            f"that isn't in outputs ({names})"
-        )
-    bound = np.zeros(problem.layout.n_x)
-    bound[others] = stated + _EXACT * problem.x_scale[others]
-    return bound
 
 
 def _soft_rows(problem: Problem) -> Indices:

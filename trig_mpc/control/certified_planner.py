@@ -14,6 +14,7 @@ from .mismatch import Mismatch
 from .planner import Outcome, Planner
 from .problem import Problem
 from .quantities import Quantities
+from .solver import Solution
 from .step import Status
 from .transitions import Transitions
 
@@ -39,6 +40,7 @@ class CertifiedPlanner:
 
     Attributes:
         tube_seconds: The time that the last plan spent on tubes.
+        doubt: What the samples say against the assumptions about unlearned states or the domain.
     """
 
     def __init__(
@@ -61,7 +63,7 @@ class CertifiedPlanner:
             warm_start.shift(problem, keep=1)[: problem.layout.n],
         )
         self._needed = np.zeros(quantities.lower.shape)
-        self._doubt, self._tuned_at = "", 0.0
+        self.doubt, self._tuned_at = "", 0.0
         self.restart(warm_start.stock_guess(problem))
 
     def restart(self, w: Array) -> None:
@@ -76,8 +78,8 @@ class CertifiedPlanner:
     def observe(self, points: Array, targets: Array, *, afresh: bool) -> None:
         """Hold learned samples, (n, n_point) and x⁺ − F (n, n_x), against the assumptions."""
         if afresh:
-            self._doubt, self._tuned_at, self._backup = "", 0.0, None
-        self._doubt = self._doubt or self._checker.doubt(points, targets)
+            self.doubt, self._tuned_at, self._backup = "", 0.0, None
+        self.doubt = self.doubt or self._checker.doubt(points, targets)
 
     def advance(self) -> None:
         """Move on by one step."""
@@ -103,7 +105,7 @@ class CertifiedPlanner:
             return self._uncertified(p, deadline, again, "nothing has been learned yet")
         if self._transitions.blind_steps:
             return self._uncertified(p, deadline, again, "the state wasn't measured")
-        if reason := learner.tube_state.contradiction or self._doubt:
+        if reason := learner.tube_state.contradiction or self.doubt:
             return self._uncertified(p, deadline, again, reason)
         best, method = self._best_plan(p, deadline)
         reason = (
@@ -119,40 +121,46 @@ class CertifiedPlanner:
 
     def _best_plan(self, p: Array, deadline: float) -> tuple[Checked | None, str]:
         """Solve with the last margins and check; repeat with the margins that the check found."""
-        checked, method, n_samples = None, "none", self._mismatch.learner.n_samples
+        checked, method = None, "none"
         for attempt, cushion in enumerate(_CUSHIONS):
-            margins = cushion * self._needed + 1e-6 * self._quantities.size
-            margins[-1] = 0.0
-            solution = self._solver.solve(self._guess, p, margins, optional=True, deadline=deadline)
-            if solution is None and not attempt and self._slow_solver.ask():
-                solution = self._solver.solve(self._guess, p, margins, deadline=deadline)
+            solution = self._solve(p, cushion, deadline)
             if solution is None:
-                self._warm = False
                 break
-            if not self._warm:
-                self._quantities.widen(self._quantities.table(solution.values))
-            self._guess, self._warm = solution.iterate, True
             method = solution.method if method in ("none", "active-set") else method
-            w = solution.values[: self._problem.layout.n]
-            checked = self._check(w, p)
-            stuck = attempt == 1 and checked.objection
-            pressed = not checked.objection and self._checker.is_pressed(checked)
-            wanted = n_samples > 4 * self._tuned_at or ((stuck or pressed) and self._tuning.ask())
-            if wanted and (deadline == np.inf or self._backup is None):
-                retuned = self._check(w, p, tune=True, insist=self._backup is None)
-                self._tuned_at = n_samples
-                if not retuned.enclosure.failure:
-                    self._needed = self._checker.needed_margins(retuned)
-                checked = retuned if checked.objection else checked
-            elif not checked.enclosure.failure:
-                self._needed = self._checker.needed_margins(checked)
-            if (
-                not checked.objection
-                or (attempt and checked.enclosure.failure)
-                or perf_counter() > deadline
-            ):
+            checked = self._check(solution.values[: self._problem.layout.n], p)
+            latest = checked
+            if self._should_tune(checked, attempt, deadline):
+                latest = self._check(checked.w, p, tune=True, insist=self._backup is None)
+                checked = latest if checked.objection else checked
+                self._tuned_at = self._mismatch.learner.n_samples
+            if not latest.enclosure.failure:
+                self._needed = self._checker.needed_margins(latest)
+            hopeless = attempt and checked.enclosure.failure
+            if not checked.objection or hopeless or perf_counter() > deadline:
                 break
         return checked, method
+
+    def _solve(self, p: Array, cushion: float, deadline: float) -> Solution | None:
+        margins = cushion * self._needed + 1e-6 * self._quantities.size
+        margins[-1] = 0.0
+        solution = self._solver.solve(self._guess, p, margins, optional=True, deadline=deadline)
+        if solution is None and self._slow_solver.ask():
+            solution = self._solver.solve(self._guess, p, margins, deadline=deadline)
+        if solution is not None:
+            if not self._warm:
+                self._quantities.widen(self._quantities.table(solution.values))
+            self._guess, self._slow_solver = solution.iterate, _Patience()
+        self._warm = solution is not None
+        return solution
+
+    def _should_tune(self, checked: Checked, attempt: int, deadline: float) -> bool:
+        """Whether to search for better gains, which takes as long as some dozen steps."""
+        if deadline < np.inf and self._backup is not None:
+            return False
+        held_up = attempt == 1 if checked.objection else self._checker.is_pressed(checked)
+        return self._mismatch.learner.n_samples > 4 * self._tuned_at or (
+            held_up and self._tuning.ask()
+        )
 
     def _backtrack(self, best: Checked | None, p: Array, deadline: float) -> Checked | None:
         """A certified plan part of the way from the last one to `best`."""

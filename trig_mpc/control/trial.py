@@ -56,7 +56,9 @@ class Trial:
         require_finite(x, "x0")
         shape = self.steps, len(states)
         noise = _deviations(self.noise, "noise", states) * streams[3].normal(size=shape)
-        sensor = _deviations(self.sensor_noise, "sensor_noise", states) * streams[4].normal(size=shape)
+        sensor = _deviations(self.sensor_noise, "sensor_noise", states) * streams[4].normal(
+            size=shape
+        )
         controller.x0 = x
         controller.set_initial_guess()
 
@@ -75,12 +77,22 @@ class Trial:
             following.append(x)
         return self._judge(mpc, rows, following, certified)
 
-    def _judge(self, mpc: Any, rows: list[tuple], following: list[Array], certified: int) -> TrialResult:
+    def _judge(
+        self, mpc: Any, rows: list[tuple], following: list[Array], certified: int
+    ) -> TrialResult:
         """A step breaks a limit by its input, its `nl_cons` or the state that it leads to. After a
         blow-up, every step breaks every limit."""
-        names = [name for part in (mpc.model.x, mpc.model.u, mpc.model.z, mpc._nl_cons) for name in labels(part)]
-        lower = np.concatenate([flat(b) for b in (mpc._x_lb, mpc._u_lb, mpc._z_lb, mpc._nl_cons_lb)])
-        upper = np.concatenate([flat(b) for b in (mpc._x_ub, mpc._u_ub, mpc._z_ub, mpc._nl_cons_ub)])
+        names = [
+            name
+            for part in (mpc.model.x, mpc.model.u, mpc.model.z, mpc._nl_cons)
+            for name in labels(part)
+        ]
+        lower = np.concatenate(
+            [flat(b) for b in (mpc._x_lb, mpc._u_lb, mpc._z_lb, mpc._nl_cons_lb)]
+        )
+        upper = np.concatenate(
+            [flat(b) for b in (mpc._x_ub, mpc._u_ub, mpc._z_ub, mpc._nl_cons_ub)]
+        )
         values, cost = np.full((self.steps, len(names)), np.nan), np.inf
         for step, (row, x) in enumerate(zip(rows, following, strict=True)):
             constraints = flat(mpc._nl_cons_fun(*row, np.zeros(mpc.n_eps)))

@@ -27,8 +27,8 @@ logger = logging.getLogger(__name__)
 
 # The priors that compete for the smallest R², as α·B²/σ², and the share of δ that each one gets.
 # They are fixed before the data, so the best may be picked after.
-_PRIORS = np.array([3.0, 12.0, 48.0, 192.0, 768.0])
-_SHARES = np.array([0.3, 0.3, 0.25, 0.1, 0.05])
+_PRIORS = np.array([8.0, 40.0, 300.0])
+_SHARES = np.array([0.5, 0.4, 0.1])
 # The share of δ that bounds the product of noise and misfit.
 _MISFIT_SHARE = 0.1
 # The chance that either test of the noise ever rejects true assumptions.

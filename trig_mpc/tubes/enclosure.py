@@ -1,10 +1,11 @@
 """The certified tube: bounds on the true trajectory under u = ū + K(x − x̄).
 
 The deviation from the plan is a known linear response to four things: the plan's own defects,
-the noise, the model's error at the plan, and all that grows with the tube's width. The last makes
-the widths a fixed point, which is first searched for and then checked. See docs/guarantees.md.
+the noise, the model's error at the plan, and all that grows with the tube's width. The proof is in
+docs/guarantees.md.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +14,11 @@ from .._arrays import Array, Indices
 from ..bounds.confidence import deviations
 from ..model.certified import domain_reach
 from ..model.ridge import TrigRidge
+from .fixed_point import LinearTube, close
 from .known_part import KnownExpansion, KnownPart
 from .learned_part import LearnedExpansion, LearnedPart
 
-_MAX_ITERATIONS = 25
-# Each trial box overshoots the nonlinear part of the last bound by this share.
-_OVERSHOOT = 0.15
-
-NO_RETURN = "the feedback doesn't bring the tube back into a terminal set"
 OUTSIDE = "the tube leaves the basis's domain, outside which norm and misfit aren't known to hold"
-DIVERGES = "the model is too uncertain or too curved along the plan for a tube of finite width"
 
 
 class Expansion(NamedTuple):
@@ -69,6 +65,9 @@ class Encloser:
         model: The learned term.
         inputs: Positions of its inputs in a point [x; u; given].
         outputs: The states that it adds to.
+        tolerance: (n_x,) what counts as exact in each other state.
+
+    Attributes:
         unlearned: (n_x,) the largest one-step error of each other state; zero at `outputs`.
     """
 
@@ -78,24 +77,30 @@ class Encloser:
         model: TrigRidge,
         inputs: Indices,
         outputs: Indices,
-        unlearned: Array,
+        tolerance: Array,
     ) -> None:
         self.known, self.inputs, self.outputs = known, inputs, outputs
         self.moving = inputs[inputs < known.n_moved]
         self.learned = LearnedPart(model, np.flatnonzero(inputs < known.n_moved))
         self.risk: float = model.tube.risk or model.tube.delta
+        others, stated = np.setdiff1d(np.arange(known.n_x), outputs), model.tube.unlearned
+        if np.size(stated) not in (1, len(others)):
+            raise ValueError(
+                f"unlearned has {np.size(stated)} entries, but {len(others)} states aren't in "
+                "outputs; give one number, or one for each of them"
+            )
+        self.unlearned = np.zeros(known.n_x)
+        self.unlearned[others] = stated + tolerance[others]
         assumed = model.tube.start(len(outputs))
-        self._noise, self._norm, self._bias = assumed.noise, assumed.norm, unlearned.copy()
+        self._noise, self._norm, self._bias = assumed.noise, assumed.norm, self.unlearned.copy()
         self._bias[outputs] = assumed.misfit
         self._reach = domain_reach(model.basis) * (1 + 1e-6) if model.tube.local else None
 
     def expand(self, inner: Array, points: Array) -> Expansion:
         """The model at `points` (N, n_point), with the known part's `inner` (N, n_inner)."""
         n_x, n_moved = self.known.n_x, self.known.n_moved
-        known, learned = (
-            self.known.expand(inner, points),
-            self.learned.expand(points[:, self.inputs]),
-        )
+        known = self.known.expand(inner, points)
+        learned = self.learned.expand(points[:, self.inputs])
         following, slopes = known.value[:, :n_x].copy(), known.slope[:, :n_x].copy()
         following[:, self.outputs] += learned.value
         slopes[:, self.outputs[:, None], self.moving] += learned.slope
@@ -120,144 +125,79 @@ class Encloser:
             noise: (N, n_x) factors on each stage's noise, to ask what if.
             error: (N, n_x) the same for the model's error.
         """
-        horizon, n_x, outputs = len(gains), self.known.n_x, self.outputs
+        horizon, n_x = len(gains), self.known.n_x
+        noise, error = (np.ones((horizon, n_x)) if f is None else f for f in (noise, error))
         stage = np.minimum(np.arange(horizon + 1 + (n_return and n_return + 1)), horizon - 1)
         known, gains, values = plan.known.take(stage), gains[stage], plan.values[stage]
-        if not n_return:
+        response, home = _response(plan.slopes[stage], known.slope[:, n_x:], gains, horizon), None
+        if n_return:
+            home = np.abs(response[:, :, horizon + 1])
+            response[:, :, horizon + 1] = 0.0
+        else:
             values[-1, :n_x] = plan.following[-1]
-        response = _response(plan.slopes[stage], known.slope[:, n_x:], gains, horizon)
-        home = response[:, :, min(horizon + 1, len(stage) - 1)].copy()
-        response[:, :, horizon + 1 : horizon + 2] = 0.0
+        source = stage[:-1]
+        offset = np.tensordot(response, np.vstack([x, plan.following[source]]) - values[:, :n_x])
 
-        offset = np.tensordot(
-            response, np.vstack([x, plan.following[stage[:-1]]]) - values[:, :n_x]
-        )
         # From here on, column k is the response to an error in the step from row k.
-        response, source = response[:, :, 1:], stage[:-1]
+        response = response[:, :, 1:]
         size = np.abs(response)
-        noise = np.ones((horizon, n_x)) if noise is None else noise
-        error = np.ones((horizon, n_x)) if error is None else error
-        proxies = np.einsum(
-            "rqkj,kj->rqk", size[..., outputs], noise[source][:, outputs] * self._noise
-        )
-        spread = np.sqrt(np.vecdot(proxies, proxies))
-        spread[: horizon + 1] *= deviations(self.risk, horizon * spread.shape[1])
-        spread[horizon + 1 :] *= deviations(self.risk, max(n_return, 1) * spread.shape[1])
-        for state, gram in zip(outputs, plan.learned.gram, strict=True):
-            weights = response[..., state].reshape(-1, len(source))
-            weights = weights @ (np.eye(horizon) * error[:, state])[source]
-            spread += np.sqrt(np.abs(np.vecdot(weights @ gram, weights))).reshape(spread.shape)
+        spread = self._noise_spread(size, noise[source][:, self.outputs], horizon)
+        spread += self._error_spread(response, plan.learned.gram, source, error)
+        errors = partial(self._model_errors, plan.learned.slope_gram[stage], error[stage])
+        closure = close(LinearTube(offset, spread, size, home, horizon), self.known, known, errors)
 
-        slope_error = plan.learned.slope_error[stage]
-        search = _Search(self, known, slope_error, error[stage], size, np.abs(offset), spread)
-        if n_return and not search.aim_home(np.abs(home), horizon):
-            return Enclosure(values + offset, spread, gains, NO_RETURN, 100 + search.severity)
-        if (closed := search.run()) is None:
-            return Enclosure(values + offset, spread, gains, DIVERGES, search.severity)
-        centre = values + offset
-        inputs = np.concatenate([centre[:, : self.known.n_moved], known.parameters], axis=1)
-        widths = np.zeros(inputs.shape)
-        widths[:, self.moving] = closed[:, self.moving]
-        return Enclosure(centre, closed, gains, "" if self.covers(inputs, widths) else OUTSIDE)
+        tube = Enclosure(values + offset, closure.spread, gains, *closure[1:])
+        if self._reach is not None and not tube.failure:
+            moved = np.s_[:, : self.known.n_moved]
+            ends = (tube.centre + sign * tube.spread for sign in (-1, 1))
+            if not all(self.covers(np.hstack([end[moved], known.parameters])) for end in ends):
+                return tube._replace(failure=OUTSIDE)
+        return tube
 
-    def covers(self, points: Array, widths: Array | float = 0.0) -> bool:
-        """Whether the model's assumptions hold within `widths` of these points (n, n_point)."""
+    def covers(self, points: Array) -> bool:
+        """Whether the model's assumptions hold at these points (n, n_point)."""
         if self._reach is None:
             return True
-        far = np.abs(points[:, self.inputs] - self.learned.basis.center)
         return bool(
-            (far + np.broadcast_to(widths, points.shape)[:, self.inputs] <= self._reach).all()
+            (np.abs(points[:, self.inputs] - self.learned.basis.center) <= self._reach).all()
         )
 
-    def what_if(self, plan: Expansion, gains: Array, x: Array, noise: Array, error: Array) -> Array:
-        """(N + 1, Q) the plan's spread under these factors; infinite where there is no tube."""
-        tube = self.enclose(plan, gains, x, 0, noise, error)
-        return np.full(tube.spread.shape, np.inf) if tube.failure else tube.spread
+    def what_if(
+        self, plan: Expansion, gains: Array, around: Array, noise: Array, error: Array
+    ) -> Array:
+        """Half-widths about `around` (N + 1, Q), whose first row holds the measured state, under
+        these factors; infinite where there is no tube."""
+        tube = self.enclose(plan, gains, around[0, : self.known.n_x], 0, noise, error)
+        return np.abs(tube.centre - around) + (np.inf if tube.failure else tube.spread)
 
-    def model_errors(self, slope_error: Array, box: Array) -> Array:
-        """(K, n_x) what the model's error adds anywhere in boxes (K, n_x + n_u) to that at their
-        centres, where its slope is wrong by at most `slope_error` (K, m, d)."""
-        box = box[:, self.moving]
-        errors = np.tile(self._bias, (len(box), 1))
-        growth = (slope_error @ box[:, :, None])[:, :, 0]
-        errors[:, self.outputs] += growth + self._norm * self.learned.bend(box)
-        return errors
+    def _noise_spread(self, size: Array, factor: Array, horizon: int) -> Array:
+        """The outputs' noises may be correlated, so their proxies add; the steps' add in squares."""
+        proxies = np.einsum("rqkj,kj->rqk", size[..., self.outputs], factor * self._noise)
+        spread = np.sqrt(np.vecdot(proxies, proxies))
+        rows, n_quantities = spread.shape
+        spread[: horizon + 1] *= deviations(self.risk, horizon * n_quantities)
+        spread[horizon + 1 :] *= deviations(self.risk, max(rows - horizon - 2, 1) * n_quantities)
+        return spread
 
-
-class _Search:
-    """Looks for boxes that contain the bound that follows from assuming them."""
-
-    def __init__(
-        self,
-        encloser: Encloser,
-        known: KnownExpansion,
-        slope_error: Array,
-        factor: Array,
-        size: Array,
-        offset: Array,
-        linear: Array,
-    ) -> None:
-        self._encloser, self._known, self._slope_error = encloser, known, slope_error
-        self._factor, self._offset, self._linear = factor, offset, linear
-        self._size = size.reshape(linear.size, -1)
-        self._home: Array | None = None
-        self.severity = 1.0
-
-    def aim_home(self, home: Array, horizon: int) -> bool:
-        """Add a terminal box, given the size (rows, Q, n_x) of the response to a start in it."""
-        n_x = home.shape[2]
-        self._home, self._horizon, self._shrink = home, horizon, home[-1, :n_x]
-        self.severity = float(np.log1p(np.nan_to_num(self._shrink.trace(), nan=1e30, posinf=1e30)))
-        try:
-            self._growth = np.linalg.inv(np.eye(n_x) - self._shrink)
-        except np.linalg.LinAlgError:
-            return False
-        # A non-negative matrix contracts exactly when this inverse has no negative entry.
-        return bool((self._growth >= -1e-12).all() and (self._growth.diagonal() > 0.5).all())
-
-    def run(self) -> Array | None:
-        """The tube's spread (rows, Q), or None if no box holds its own bound."""
-        part = self._encloser.known
-        n_inner, n_x = part.n_inner, part.n_x
-        linear = box = self._box(self._with_home(self._linear), 0.0)
-        for iteration in range(_MAX_ITERATIONS):
-            trial = box + _OVERSHOOT * (box - linear) + (0.01 if iteration else 0.1) * linear
-            rest = part.remainders(self._known, trial)
-            errors = self._factor * self._encloser.model_errors(
-                self._slope_error, trial[:, n_inner:]
+    def _error_spread(self, response: Array, grams: Array, source: Indices, factor: Array) -> Array:
+        """The response to the model's error at the stages that the steps start from."""
+        spread = np.zeros(response.shape[:2])
+        for state, gram in zip(self.outputs, grams, strict=True):
+            weights = (
+                response[..., state].reshape(spread.size, -1) @ np.diag(factor[:, state])[source]
             )
-            errors += rest[:, n_inner : n_inner + n_x]
-            spread = self._linear + (self._size @ errors[:-1].ravel()).reshape(self._linear.shape)
-            spread[:, part.n_moved :] += rest[:, n_inner + n_x :]
-            spread = self._with_home(spread)
-            box = self._box(spread, rest[:, :n_inner])
-            if not np.isfinite(spread).all():
-                return None
-            if (box <= trial).all():
-                return spread
-            growth = (box.max(axis=0) / (linear.max(axis=0) + 1e-300))[
-                n_inner + self._encloser.outputs
-            ].max()
-            if not iteration:
-                self.severity = float(np.log1p(growth))
-            if growth > 1e3:
-                return None
-            box = np.maximum(box, linear)
-        return None
+            spread += np.sqrt(np.abs(np.vecdot(weights @ gram, weights))).reshape(spread.shape)
+        return spread
 
-    def _box(self, spread: Array, inner_rest: Array | float) -> Array:
-        reach = (self._offset + spread)[:, : self._encloser.known.n_moved]
-        if not self._encloser.known.n_inner:
-            return reach
-        return np.concatenate([self._known.inner_reach(reach) + inner_rest, reach], axis=1)
-
-    def _with_home(self, spread: Array) -> Array:
-        """Add the response to a box b that holds the plan's end and its own return, c + shrink·b."""
-        if self._home is None:
-            return spread
-        needed, returned = (self._offset + spread)[[self._horizon, -1], : len(self._shrink)]
-        excess = np.maximum(returned + self._shrink @ needed - needed, 0.0)
-        return spread + self._home @ (needed + self._growth @ excess)
+    def _model_errors(self, slope_gram: Array, factor: Array, box: Array) -> Array:
+        """(rows, n_x) what the model's error anywhere in the boxes adds to that at their centres."""
+        box = box[:, self.moving]
+        tilt = np.sqrt(np.einsum("kmij,ki,kj->km", slope_gram, box, box))
+        errors = factor * self._bias
+        errors[:, self.outputs] += factor[:, self.outputs] * (
+            tilt + self._norm * self.learned.bend(box)
+        )
+        return errors
 
 
 def _response(slopes: Array, limited: Array, gains: Array, horizon: int) -> Array:

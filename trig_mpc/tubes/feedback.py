@@ -84,14 +84,16 @@ class Feedback:
         tube = self._encloser.enclose(resting, gains, resting.values[0, :n_x], self.n_return)
         if tube.failure:
             return _FAILED + tube.severity
-        margin = tube.spread.max(axis=0) + 1e-300
-        return min(float(wanted @ np.log(margin) + 2 * np.sum((margin / room) ** 2)), _FAILED / 2)
+        # The last row is as wide as a long plan's tube gets. The widest is what the limits must fit.
+        narrowness = wanted @ np.log(tube.spread[-1] + 1e-300)
+        crowding = 2 * np.sum((tube.spread.max(axis=0) / room) ** 2)
+        return float(np.fmin(narrowness + crowding, _FAILED / 2))
 
 
 def _at_rest(plan: Expansion) -> Expansion:
     """The plan of one stage that stays exactly at the last stage of `plan`."""
     known = KnownExpansion(*(part[-1:] for part in plan.known))
-    value, slope, gram, slope_error = plan.learned
-    learned = LearnedExpansion(value[-1:], slope[-1:], gram[:, -1:, -1:], slope_error[-1:])
+    value, slope, gram, slope_gram = plan.learned
+    learned = LearnedExpansion(value[-1:], slope[-1:], gram[:, -1:, -1:], slope_gram[-1:])
     values = plan.values[-1:]
     return Expansion(known, learned, values, values[:, : plan.following.shape[1]], plan.slopes[-1:])

@@ -17,13 +17,14 @@ class LearnedExpansion(NamedTuple):
         slope: (K, m, d)
         gram: (m, K, K) β²·φᵀV⁻¹φ'. One function errs at all the points, so a sum of its errors
             with weights c is at most √(cᵀ·gram·c).
-        slope_error: (K, m, d) β‖∂φ‖ in the norm of V⁻¹: the most that the slope is wrong by.
+        slope_gram: (K, m, d, d) |β²·∂φᵀV⁻¹∂φ|. Within half-widths h, the slope's error adds at
+            most √(hᵀ·slope_gram·h).
     """
 
     value: Array
     slope: Array
     gram: Array
-    slope_error: Array
+    slope_gram: Array
 
 
 class LearnedPart:
@@ -58,13 +59,12 @@ class LearnedPart:
         rows[:, 1:] = features[:, None, self._partner] * self._turn + self._slopes
         tables, roots = self.certificate.ellipsoids(self.model.estimator)
         flat = rows.reshape(-1, features.shape[1])
-        products = np.array([flat @ table for table in tables]).reshape(
-            len(tables), *rows.shape[:2], -1
-        )
-        centre, white = products[..., -1].swapaxes(0, 1), products[..., :-1]
-        gram = white[:, :, 0] @ white[:, :, 0].swapaxes(1, 2) * roots[:, None, None] ** 2
-        slope_error = np.sqrt(np.vecdot(white[:, :, 1:], white[:, :, 1:])).swapaxes(0, 1)
-        return LearnedExpansion(centre[..., 0], centre[..., 1:], gram, slope_error * roots[:, None])
+        products = np.array([flat @ table for table in tables])
+        products = products.reshape(len(tables), *rows.shape[:2], -1).swapaxes(0, 1)
+        centre, white = products[..., -1], products[..., :-1] * roots[:, None, None]
+        values, slopes = white[:, :, 0].swapaxes(0, 1), white[:, :, 1:]
+        grams = values @ values.mT, np.abs(slopes @ slopes.mT)
+        return LearnedExpansion(centre[..., 0], centre[..., 1:], *grams)
 
     def bend(self, box: Array) -> Array:
         """(K, 1) how far a function of norm 1 can be from its tangent within boxes (K, d)."""
