@@ -62,6 +62,12 @@ def test_learned_term(run):
     assert later < first / 10
 
 
+def test_margins_from_bounds(run):
+    numbers = run("margins_from_bounds")
+    (some,), (many,) = numbers("100 samples: certified"), numbers("1000 samples: certified")
+    assert 0 < many < some < 0.1
+
+
 def test_online_learning(run):
     numbers = run("online_learning")
     assert numbers("error of the friction")[0] < 0.05
@@ -78,7 +84,7 @@ def test_drifting_plant(run):
 @pytest.fixture
 def log():
     rng, level = np.random.default_rng(0), [1.0]
-    pump = np.repeat(rng.random(60), 5).round(3)
+    pump = np.repeat(rng.uniform(0.3, 1, 60), 5).round(3)
     for flow in pump[:-1]:
         level.append(level[-1] + flow - 0.4 * np.sqrt(level[-1]) + 0.01 * rng.normal())
     return pd.DataFrame({"note": "ok", "pump": pump, "level in $": np.round(level, 4)})

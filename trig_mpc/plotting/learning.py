@@ -36,7 +36,7 @@ def plot_function(
         names: Of the inputs, then the outputs, for a model that has none.
         ax: Where to draw.
     """
-    what = "one-step model error of " if hasattr(model, "history") else ""
+    what = "model error of " if hasattr(model, "history") else ""
     model, inputs, outputs = _named(model, names)
     i, j = position(input, inputs, "input"), position(output, outputs, "output")
     X, y = _samples(model, j)
