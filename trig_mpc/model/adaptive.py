@@ -18,6 +18,7 @@ from .tuning import Box, Tuning, mean_and_spread, varies
 from .watchdog import WILD, Watchdog
 
 _log = logging.getLogger(__name__)
+_log.addHandler(logging.NullHandler())
 
 _FIRST_TUNING = 5
 _GROWTH = 1.5
