@@ -4,7 +4,6 @@ import argparse
 import copy
 import io
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -169,8 +168,8 @@ def controller_calls(size: Size, folder: Path) -> Calls:
         "plot_margins": partial(_drawn, plotting.plot_margins, controller),
         "tighten": tighten,
         "LearnedTerm and model.setup": embed,
-        "make_step and the plant": partial(step, controller.make_step),
-        "prepare, feedback and the plant": lambda: (controller.prepare(), step(controller.feedback)),
+        "make_step, plant": partial(step, controller.make_step),
+        "prepare, feedback, plant": lambda: (controller.prepare(), step(controller.feedback)),
         "validate, 2 runs of 20 steps": lambda: tm.validate(
             lambda rng: tm.LearningMPC(mpc), lambda rng: plant.step,
             x0=plant.x0, steps=20, runs=2, progress=False,

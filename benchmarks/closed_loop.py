@@ -111,6 +111,21 @@ def print_quality(trials: Trials, names: list[str]) -> None:
     print_table(f"Control, with the cost counted after step {WARM_UP}", header, rows)
 
 
+def print_losses(trials: Trials, names: list[str]) -> None:
+    """The plants on which a peer with no true model has the lower cost ratio."""
+    rows = []
+    for plant, seeds in trials.items():
+        costs = {name: geometric_mean([t.cost_ratio(name) for t in seeds]) for name in names}
+        over = {name: sum(t.run(name).violations for t in seeds) for name in names}
+        rows += [
+            [plant, name, costs[name], costs[OURS], over[name], over[OURS]]
+            for name in names
+            if name != "true" and costs[name] < costs[OURS]
+        ]
+    header = ["plant", "peer", "its cost ratio", "ours", "its violations", "ours"]
+    print_table(f"Where {OURS} loses", header, rows)
+
+
 def print_coverage(trials: Trials) -> None:
     """How often the tube of trig-mpc holds the true trajectory."""
     rows = []
@@ -180,6 +195,7 @@ def main(argv: list[str] | None = None) -> None:
             trial.cost_ratio(name)
     print_quality(trials, options.controllers)
     if OURS in options.controllers:
+        print_losses(trials, options.controllers)
         print_coverage(trials)
     for name in options.controllers:
         if name not in ("stock", "true"):

@@ -43,9 +43,7 @@ for n_samples in (10, 100, 1000):
         x_upper=[STOP, np.inf], u_lower=-TORQUE, u_upper=TORQUE,
     )  # fmt: skip
     if limits.certified:
-        print(
-            f"{n_samples:>4} samples: certified, with a margin of {limits.tube.x[:, 0].max():.3f} rad"
-        )
+        print(f"{n_samples:>4} samples: certified, margin {limits.tube.x[:, 0].max():.3f} rad")
     else:
         print(f"{n_samples:>4} samples: not certified, since {limits.reason}")
 

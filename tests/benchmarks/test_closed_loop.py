@@ -54,5 +54,5 @@ def test_the_command_prints_each_table(capsys):
         ["--plants", "cart", "--steps", "90", "--controllers", "trig-mpc", "offset-free"]
     )
     printed = capsys.readouterr().out
-    assert printed.count("###") == 4
+    assert printed.count("###") == 5
     assert "Error" not in printed

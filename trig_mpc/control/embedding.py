@@ -83,7 +83,7 @@ class LearnedTerm:
             u_applied: (n_u,) the input that the plant got, if not the one that `mpc` returned.
         """
         model = self._model
-        if getattr(mpc, "model", None) is not model or not hasattr(mpc, "set_uncertainty_values"):
+        if not _is_mpc(mpc) or mpc.model is not model:
             raise TypeError("mpc must be the do-mpc MPC that is built on this term's model")
         if not len(mpc.data["_x"]):
             raise ValueError("mpc has made no step to learn from; call mpc.make_step first")
@@ -105,12 +105,11 @@ class LearnedTerm:
         return np.append(self.learner.parameters, np.zeros(self._n_outputs))
 
     def _settable(self, component: Any) -> list[str]:
-        is_mpc = hasattr(component, "set_uncertainty_values")
-        template = self._model.p if is_mpc else component.get_p_template()
+        template = self._model.p if _is_mpc(component) else component.get_p_template()
         return [name for name in template.keys() if name != "default"]  # noqa: SIM118
 
     def _connect(self, component: Any) -> None:
-        is_mpc, set_p_fun = hasattr(component, "set_uncertainty_values"), component.set_p_fun
+        is_mpc, set_p_fun = _is_mpc(component), component.set_p_fun
         index = ("_p", slice(None), self._name) if is_mpc else self._name
 
         def set_current_p_fun(p_fun: Callable[[Any], Any]) -> None:
@@ -183,6 +182,10 @@ class _Transition:
             return inputs, None
         offset, _, rank, _ = np.linalg.lstsq(slope / sizes, following[self._rows] - predicted)
         return inputs.copy(), offset / sizes if rank == len(sizes) else None
+
+
+def _is_mpc(component: Any) -> bool:
+    return hasattr(component, "set_uncertainty_values")
 
 
 def _term_names(model: Any) -> set[str]:

@@ -168,7 +168,7 @@ def _named(source: Any, names: Sequence[str] | None) -> tuple[TrigRidge, list[st
         raise TypeError(f"model must be a TrigRidge or a LearningMPC, not {type(source).__name__}")
     if not model.n_samples:
         raise ValueError("model has no data to plot; call fit or update first")
-    d, m = model.n_inputs, model.n_outputs
+    d, m = model.n_inputs or 1, model.n_outputs or 1
     if names is None:
         inputs = source.input_names or [f"x[{i}]" if d > 1 else "x" for i in range(d)]
         names = [*inputs, *(source.output_names or [f"y[{j}]" if m > 1 else "y" for j in range(m)])]
