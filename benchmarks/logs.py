@@ -134,7 +134,9 @@ def main(argv: list[str] | None = None) -> None:
         gp = rms(exact_gp(train, test)) if options.gp else log.recorded_gp
         linear = rms(online_linear(train, test))
         ratios.append(rms(errors) / min(gp, linear))
-        table.append([name, rms(errors), gp, linear, ratios[-1], f"{coverage:.1%}", changes, seconds])
+        table.append(
+            [name, rms(errors), gp, linear, ratios[-1], f"{coverage:.1%}", changes, seconds]
+        )
     table.append(["geometric mean", "", "", "", geometric_mean(ratios), "", "", ""])
     gp_label = "exact GP" if options.gp else "exact GP (recorded)"
     header = ["log", "RMSE", gp_label, "online linear", "ratio", "coverage", "changes", "CPU s"]

@@ -26,23 +26,18 @@ _TINY = float(np.finfo(float).tiny)
 def data_factor(features: Array, y: Array) -> Array:
     """The (E + 1, E + 1) factor of `features` (N, E) and targets `y` (N,), for any N."""
     features = shaped(features, "features", None, None)
-    rows = np.linalg.qr(np.column_stack([features, shaped(y, "y", len(features))]), mode="r")
+    rows: Array = np.linalg.qr(np.column_stack([features, shaped(y, "y", len(features))]), mode="r")
     return np.pad(rows, ((0, rows.shape[1] - len(rows)), (0, 0)))
 
 
 def posterior_factor(factor: Array, prior: Array) -> Array:
-    """The factor of the ridge problem in the weights w/√prior, whose penalty is the identity.
-
-    Args:
-        factor: Factor of [Φ y]: (E + 1, E + 1) and triangular, or with more rows and of any form.
-        prior: (E,) spectrum / α.
-    """
-    rows, size = factor.shape
+    """The factor of the ridge problem in the weights w/√prior, whose penalty is the identity."""
+    size = len(factor)
     penalty = np.eye(size, order="F")
     penalty[-1, -1] = 0.0
     scaled = np.multiply(factor, np.append(np.sqrt(prior), 1.0), order="F")
-    triangular, block = size if rows == size else 0, min(size, 8 if size < 256 else 16)
-    return lapack.dtpqrt(triangular, block, penalty, scaled, overwrite_a=1, overwrite_b=1)[0]
+    block = min(size, 8 if size < 256 else 16)
+    return lapack.dtpqrt(size, block, penalty, scaled, overwrite_a=1, overwrite_b=1)[0]
 
 
 def ridge_weights(factor: Array, alpha: float, spectrum: Array) -> Array:
@@ -94,39 +89,35 @@ class Scoring(NamedTuple):
     """The evidence at one prior, with what a Newton step in the log prior variances needs.
 
     Attributes:
-        loss: −log p(y), up to a constant, at the most likely noise variance.
-        variance: That variance, σ².
-        freedom: (E,) the degrees of freedom that each feature takes, from 0 to 1.
-        energy: (E,) each squared weight over its prior variance. The loss's gradient is half of
-            `freedom` − `energy`.
-        coupling: (E, E) lower triangle of twice the Fisher information at a known σ².
+        loss: −log p(y) at the most likely noise variance, up to a constant.
+        gradient: (E,) its derivative in the logarithm of each prior variance.
+        information: (E, E) the Fisher information of those logarithms.
     """
 
     loss: float
-    variance: float
-    freedom: Array
-    energy: Array
-    coupling: Array
+    gradient: Array
+    information: Array
 
 
-def scoring(moments: Array, n_samples: float, prior: Array) -> Scoring:
-    """`evidence` from `moments` = [Φ y]ᵀ[Φ y]: faster, and accurate while N·prior is below 10¹²."""
+def scoring(moments: Array, n_samples: float, prior: Array) -> Scoring | None:
+    """`evidence` and its curvature, from `moments` = [Φ y]ᵀ[Φ y].
+
+    It is accurate while N·prior stays below about 10¹³, and gives None where rounding defeats it.
+    """
     scale = np.append(np.sqrt(prior), 1.0)
-    matrix = np.multiply(moments, scale, order="F")
-    matrix *= scale[:, None]
+    matrix = np.multiply(moments, scale * scale[:, None], order="F")
     inner = np.arange(len(prior))
     matrix[inner, inner] += 1.0
     root, failed = lapack.dpotrf(matrix, lower=1, overwrite_a=1)
     if failed:
-        return Scoring(np.inf, np.inf, prior, prior, root[:-1, :-1])
+        return None
     variance = root[-1, -1] ** 2 / n_samples
     loss = n_samples * np.log(variance) / 2 + np.log(root.diagonal()[:-1]).sum()
-    weights = lapack.dtrtrs(root[:-1, :-1], root[-1, :-1], lower=1, trans=1)[0]
-    coupling = lapack.dpotri(root[:-1, :-1], lower=1)[0]
-    coupling[inner, inner] -= 1.0
-    freedom = -coupling.diagonal()
-    coupling *= coupling
-    return Scoring(float(loss), float(variance), freedom, weights**2 / variance, coupling)
+    inverse = lapack.dtrtri(root[:-1, :-1], lower=1)[0]
+    weights, explained = root[-1, :-1] @ inverse, np.eye(len(prior)) - inverse.T @ inverse
+    freedom = explained.diagonal()
+    shared = np.outer(freedom, freedom / max(n_samples, freedom.sum()))
+    return Scoring(float(loss), (freedom - weights**2 / variance) / 2, (explained**2 - shared) / 2)
 
 
 class RidgePath:

@@ -1,20 +1,22 @@
 """The features: sines and cosines on a frequency lattice, a constant and linear terms."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from operator import le
 from typing import Any
 
 import numpy as np
 
 from .._arrays import Array, Indices, as_floats, require_finite
 from .inputs import MAX_FEATURES, MAX_INPUTS, as_count, as_domain, as_rows, check_room
-from .lattice import best_frequencies, write_harmonics
+from .lattice import lowest_frequencies
+from .waves import AMPLITUDE, write_harmonics, write_waves
 
-AMPLITUDE = math.sqrt(2.0)
-# How many half-widths past its box a saturating basis lets the waves run before they level off.
-OVERRUN = 0.7
+Spans = list[tuple[int, slice]]
+
+# As a share of the width of a basis's limits.
+OVERRUN = 0.3
 # From this many rows on, products of waves are faster than a sine for each feature.
 _BULK_ROWS = 160
 
@@ -27,27 +29,40 @@ class TrigBasis:
     for each frequency ω, then the cosines, then the constant 1, then the linear terms.
 
     Attributes:
-        lattice: (F, d) integers k. The angular frequencies are 2πk / period.
+        lattice: (F, d) the k in the angular frequencies 2πk / period; whole unless tuned.
         period: (d,) period of each input.
         center: (d,) the point c.
         spectrum: (E,) the paper's λ.
         constant: Whether there is a constant feature.
         linear: The inputs that have a linear term, which is ±1 a quarter period from the center.
-        saturate: Whether the waves level off beyond a quarter period from the center instead of
-            repeating. Only the bases that a model builds for itself do.
+        limits: (2, d) a box outside which the waves level off instead of running on, or None.
+            Only the bases that a model tunes for itself have one.
     """
 
-    lattice: Indices
+    lattice: np.ndarray
     period: Array
     center: Array
     spectrum: Array
     constant: bool
     linear: Indices
-    saturate: bool = False
+    limits: Array | None = None
 
     def __post_init__(self) -> None:
         for array in (self.lattice, self.period, self.center, self.spectrum, self.linear):
             array.setflags(write=False)
+
+    @classmethod
+    def tuned(
+        cls,
+        frequencies: Array,
+        center: Array,
+        spectrum: Array,
+        linear: Indices,
+        limits: Array | None = None,
+    ) -> "TrigBasis":
+        """A basis on any angular frequencies (F, d), whose linear terms are x − center."""
+        period = np.full(len(center), 4.0)
+        return cls(frequencies * (2 / np.pi), period, center, spectrum, True, linear, limits)
 
     @classmethod
     def for_domain(
@@ -77,7 +92,7 @@ class TrigBasis:
         lengths = (high - low) / 3 if lengthscale is None else lengthscale
         steps = 2 * np.pi * _positive(lengths, "lengthscale", len(low), "input") / period
         count = (n_features - 1 - len(linear)) // 2
-        lattice = best_frequencies(-(np.outer(steps, np.arange(count + 1)) ** 2), count)
+        lattice = lowest_frequencies(steps, count)
         density = -(2.5 + len(low) / 2) * np.log(5 + ((lattice * steps) ** 2).sum(axis=1))
         waves = np.tile(np.exp(np.maximum(density - density[:1], -200)), 2)
         spectrum = np.concatenate([waves / waves.sum(), np.ones(1 + len(linear))])
@@ -111,6 +126,11 @@ class TrigBasis:
         """E."""
         return len(self.spectrum)
 
+    @property
+    def saturate(self) -> bool:
+        """Whether the waves level off outside `limits`."""
+        return self.limits is not None
+
     @cached_property
     def n_waves(self) -> int:
         """The number of sines and cosines, 2F. They are the first features."""
@@ -143,67 +163,88 @@ class TrigBasis:
     def derivatives(self, X: Any) -> Array:
         """The features' derivatives (n, d, E) at inputs X (n, d). One x (d,) gives (d, E)."""
         rows, single = as_rows(X, self.n_inputs)
-        identity = np.eye(self.n_features)
-        result = self.jacobian(rows, self.evaluate(rows), identity).transpose(0, 2, 1)
+        (held, rates), half = self._held(rows), len(self.lattice)
+        features = self._features(rows, held, None, False)
+        turned = np.hstack(
+            [features[:, half : 2 * half], -features[:, :half], features[:, 2 * half :]]
+        )
+        result = turned[:, None, :] * self.frequencies.T
+        result = (result if rates is None else result * rates[:, :, None]) + self.slopes.T
         return result[0] if single else result
+
+    def holds(self, x: list[float]) -> bool:
+        """Whether one input lies where no wave levels off."""
+        low, high = self._limit_lists
+        return all(map(le, low, x)) and all(map(le, x, high))
 
     def at(self, x: Array) -> Array:
         """The features (E,) of one checked input (d,)."""
-        offset = x - self.center
-        if self.saturate and max(map(abs, (offset / self._reach).tolist())) > 1:
+        if self.limits is not None and not self.holds(x.tolist()):
             return self.evaluate(x[None])[0]
-        features = self._gains.dot(offset)
+        features = self._gains.dot(x - self.center)
         features += self._phases
         waves = features[: self.n_waves]
         np.sin(waves, waves)
         waves *= AMPLITUDE
         return features
 
-    def evaluate(self, X: Array, out: Array | None = None) -> Array:
-        """The features (n, E) of checked inputs (n, d), in Fortran order or written to `out`."""
+    def evaluate(self, X: Array, out: Array | None = None, rough: bool = False) -> Array:
+        """The features (n, E) of checked inputs (n, d), in Fortran order or written to `out`.
+
+        With `rough`, the waves may be off by 10⁻⁶.
+        """
+        return self._features(X, self._held(X)[0], out, rough)
+
+    def expand(self, X: Array, weights: Array, spans: Spans) -> tuple[Array, Array]:
+        """The features (n, E), and the derivatives (n, m, d) of features @ weights (m, E)ᵀ.
+
+        `spans` lists each output that has waves, with the frequencies that it uses.
+        """
+        (held, rates), half = self._held(X), len(self.lattice)
+        features = self._features(X, held, None, False)
+        columns, frequencies = features.T, self.frequencies[:half]
+        jacobian = np.zeros((len(X), len(weights), self.n_inputs))
+        for output, own in spans:
+            turned = columns[half:][own] * weights[output, own, None]
+            turned -= columns[own] * weights[output, half:][own, None]
+            jacobian[:, output] = turned.T.dot(frequencies[own])
+        if rates is not None:
+            jacobian *= rates[:, None, :]
+        jacobian += weights[:, self.n_waves :].dot(self.slopes[self.n_waves :])
+        return features, jacobian
+
+    def _features(self, X: Array, held: Array, out: Array | None, rough: bool) -> Array:
         columns = np.empty((self.n_features, len(X))) if out is None else out.T
-        offsets = X - self.center
-        held = self._held(offsets)[0].T
-        waves, rest = columns[: self.n_waves], columns[self.n_waves :]
-        if len(X) >= _BULK_ROWS:
-            write_harmonics(held * (2 * np.pi / self.period)[:, None], self.lattice, waves)
+        offsets, waves, rest = (X - self.center).T, columns[: self.n_waves], columns[self.n_waves :]
+        seen = offsets if held is X else (held - self.center).T
+        if self.lattice.dtype.kind == "i" and len(X) >= _BULK_ROWS:
+            write_harmonics(seen * (2 * np.pi / self.period)[:, None], self.lattice, waves)
         else:
-            angles = self.frequencies[: len(self.lattice)].dot(held)
-            np.sin(angles, waves[: len(angles)])
-            np.cos(angles, waves[len(angles) :])
-            waves *= AMPLITUDE
-        rest[:] = self.slopes[self.n_waves :].dot(offsets.T)
+            write_waves(self.frequencies[: len(self.lattice)].dot(seen), waves, rough)
+        rest[:] = self.slopes[self.n_waves :].dot(offsets)
         rest[: int(self.constant)] = 1.0
         return columns.T
 
-    def jacobian(self, X: Array, features: Array, weights: Array) -> Array:
-        """(n, m, d) derivatives of `features` (n, E) @ `weights`.T, for weights (m, E)."""
-        half, end = len(self.lattice), self.n_waves
-        turned = np.concatenate([-weights[:, half:end], weights[:, :half]], axis=1)
-        frequencies, shape = self.frequencies[:end], (len(X), len(weights), self.n_inputs)
-        if len(X) < self.n_inputs or len(weights) > end:
-            waves = (features[:, None, :end] * turned) @ frequencies
-        else:
-            gradients = turned[:, None, :] * frequencies.T
-            waves = features[:, :end].dot(gradients.reshape(shape[1] * shape[2], end).T)
-        waves = waves.reshape(shape)
-        if self.saturate and (rate := self._held(X - self.center)[1]) is not None:
-            waves *= rate[:, None, :]
-        waves += weights.dot(self.slopes)
-        return waves
-
-    def _held(self, offsets: Array) -> tuple[Array, Array | None]:
-        """The offsets that the waves see, and their rates of change where any is not 1."""
-        if not self.saturate or not (np.abs(offsets) > self._reach).any():
-            return offsets, None
-        inside = np.minimum(np.maximum(offsets, -self._reach), self._reach)
-        overrun = OVERRUN * self._reach
-        beyond = np.tanh((offsets - inside) / overrun)
-        return inside + overrun * beyond, 1 - beyond * beyond
+    def _held(self, X: Array) -> tuple[Array, Array | None]:
+        """The inputs that the waves see, and their rates of change where any is not 1."""
+        if self.limits is None:
+            return X, None
+        inside = np.minimum(np.maximum(X, self.limits[0]), self.limits[1])
+        excess = X - inside
+        if not np.count_nonzero(excess):
+            return X, None
+        beyond = np.tanh(excess / self.overrun)
+        return inside + self.overrun * beyond, 1 - beyond * beyond
 
     @cached_property
-    def _reach(self) -> Array:
-        return self.period / 4
+    def overrun(self) -> Array:
+        """(d,) how far past `limits` the waves run before they have levelled off."""
+        assert self.limits is not None
+        return OVERRUN * (self.limits[1] - self.limits[0]) + 1e-100
+
+    @cached_property
+    def _limit_lists(self) -> list[list[float]]:
+        return [[], []] if self.limits is None else self.limits.tolist()
 
     @cached_property
     def _gains(self) -> Array:

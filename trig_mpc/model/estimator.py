@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from .._arrays import Array
-from .basis import TrigBasis
+from .basis import Spans, TrigBasis
 from .factor import Factor
 from .posterior import Posterior
-from .store import Samples
+from .store import Samples, Store
 
 # For each output: Lᵀφ, the prediction's error and the leverage.
 Assessment = tuple[list[Array], list[float], list[float]]
@@ -26,17 +26,17 @@ class Estimator:
 
     Attributes:
         basis: The features.
-        factor: The factor of [Φ Y]. After `remove` it is out of date until `refactor`.
-        spectrum: (m, E) each output's λ. An output doesn't use the features whose λ is zero.
+        factor: The factor of [Φ Y]. After `slide` it is out of date until `refactor`.
         offsets: (m,) each output's prior mean, carried by the constant feature.
         gamma: A γ to follow exactly as N changes, or None to hold α between solves.
+        first: The column of the model's targets that is this estimator's first output.
     """
 
     basis: TrigBasis
     factor: Factor
-    spectrum: Array
     offsets: Array
     gamma: float | None
+    first: int = 0
     posteriors: list[Posterior] = field(default_factory=list)
 
     @property
@@ -45,9 +45,19 @@ class Estimator:
         return self.factor.total
 
     @property
+    def spectrum(self) -> Array:
+        """(m, E) each output's λ."""
+        return np.tile(self.basis.spectrum, (len(self.offsets), 1))
+
+    @property
     def alphas(self) -> Array:
         """(m,) the α = Nγ in force."""
         return np.array([self._target or p.alpha / p.boost for p in self.posteriors])
+
+    @property
+    def gammas(self) -> Array:
+        """(m,) the γ in force."""
+        return self.alphas / self.n_samples
 
     @property
     def costs(self) -> Array:
@@ -57,50 +67,60 @@ class Estimator:
     @cached_property
     def weights(self) -> Array:
         """(m, E) weights. Don't write to them."""
-        weights, target = np.zeros(self.spectrum.shape), self._target
-        for output, p in enumerate(self.posteriors):
-            weights[output][slice(None) if p.columns is None else p.columns] = p.weights(target)
-        return weights
+        return np.array([p.weights(self._target) for p in self.posteriors])
+
+    @property
+    def spans(self) -> Spans:
+        """Each output, with the frequencies that it uses."""
+        return [(output, slice(len(self.basis.lattice))) for output in range(len(self.offsets))]
 
     @property
     def _target(self) -> float | None:
         return self.gamma and (self.gamma * self.factor.total or None)
 
-    def factors(self) -> list[Array]:
-        """For each output, the (E + 1, E + 1) triangular factor of [Φ y]."""
-        return [self.factor.of_output(output) for output in range(len(self.spectrum))]
+    def weights_of(self, output: int) -> Array:
+        """(E,) one output's weights, valid until the next update."""
+        return self.posteriors[output].weights(self._target)
+
+    def leverage_of(self, output: int, features: Array) -> Array:
+        """(n,) one output's φᵀV⁻¹φ, for any rows φ (n, E)."""
+        return self.posteriors[output].leverage(features, self._target)
 
     def leverage(self, features: Array) -> Array:
         """(n, m) φᵀV⁻¹φ, for any rows φ (n, E)."""
-        leverage, target = np.empty((len(features), len(self.posteriors))), self._target
-        for output, posterior in enumerate(self.posteriors):
-            leverage[:, output] = posterior.leverage(features, target)
-        return leverage
+        return np.array([self.leverage_of(i, features) for i in range(len(self.offsets))]).T
 
-    def triangular_root(self, output: int) -> tuple[np.ndarray, Array]:
-        """The features (e,) that an output uses, and an upper triangular U with UᵀU = V⁻¹."""
-        posterior, columns = self.posteriors[output], np.flatnonzero(self.spectrum[output])
-        return columns, np.linalg.qr(posterior.root(self._target).T, mode="r")
+    def triangular_root(self, output: int) -> Array:
+        """(E, E) an upper triangular U with UᵀU = V⁻¹."""
+        return np.linalg.qr(self.posteriors[output].root(self._target).T, mode="r")
+
+    def factors(self) -> list[Array]:
+        """For each output, the (E + 1, E + 1) triangular factor of [Φ y]."""
+        return [self.factor.of_output(output) for output in range(len(self.offsets))]
+
+    def targets(self, Y: Array) -> Array:
+        """This estimator's columns of the model's targets."""
+        return Y[..., self.first : self.first + len(self.offsets)]
+
+    def squared_residuals(self, samples: Samples) -> float:
+        """Their weighted sum over the samples and outputs."""
+        residuals = self.targets(samples.Y) - self.basis.evaluate(samples.X) @ self.weights.T
+        return float((samples.weights @ residuals**2).sum())
 
     def solve(self, output: int, alpha: float) -> None:
         """Solve one output's problem afresh. Outputs are first solved in order. Costs O(E³)."""
         self.factor.flush()
-        spectrum, mean = self.spectrum[output], np.zeros(self.basis.n_features)
+        mean = np.zeros(self.basis.n_features)
         mean[self.basis.n_waves : self.basis.n_waves + 1] = self.offsets[output]
-        used = np.flatnonzero(spectrum)
-        columns = None if len(used) == len(spectrum) else used
-        factor = self.factor.of_output(output, columns)
-        solution = Posterior.solve(
-            factor, self._target or alpha, spectrum[used], mean[used], columns
-        )
+        factor, spectrum = self.factor.of_output(output), self.basis.spectrum
+        solution = Posterior.solve(factor, self._target or alpha, spectrum, mean)
         self.posteriors[output : output + 1] = [solution]
         self.__dict__.pop("weights", None)
 
     def solve_all(self, alphas: Array | None = None) -> None:
         """Solve every output afresh, for new `alphas` (m,) or those of the last solve."""
-        for output, alpha in enumerate(
-            [p.alpha for p in self.posteriors] if alphas is None else alphas
-        ):
+        chosen = [p.alpha for p in self.posteriors] if alphas is None else alphas
+        for output, alpha in enumerate(chosen):
             self.solve(output, alpha)
 
     def assess(self, features: Array, y: list[float]) -> Assessment:
@@ -124,29 +144,30 @@ class Estimator:
             due = due or self._is_due(posterior)
         return due
 
-    def remove(self, sample: Samples) -> bool:
-        """Unlearn one sample that left a window. Returns whether `refactor` must follow."""
-        weight = float(sample.weights[0])
+    def slide(self, left: Samples, store: Store) -> None:
+        """Unlearn the one sample that `left` the window, whose other samples the store holds."""
+        weight = float(left.weights[0])
         self.factor.total -= weight
         self.__dict__.pop("weights", None)
         if weight > 1e-100:
-            assessment = self.assess(self.basis.at(sample.X[0]), sample.Y[0].tolist())
+            assessment = self.assess(self.basis.at(left.X[0]), self.targets(left.Y[0]).tolist())
             for posterior, *projection in zip(self.posteriors, *assessment, strict=True):
                 posterior.absorb(*projection, -weight)
-        return any(map(self._is_due, self.posteriors))
+        if any(map(self._is_due, self.posteriors)):
+            self.refactor(store.samples())
+            self.solve_all()
 
     def renew(self) -> None:
-        """Solve afresh where it is due: one output a call, unless exactness needs them all."""
+        """Solve afresh the outputs for which that is due."""
         for output, posterior in enumerate(self.posteriors):
             if self._is_due(posterior):
                 self.solve(output, posterior.alpha)
-                if self.gamma is None and self.factor.forgetting > 0.9:
-                    return
 
     def refactor(self, samples: Samples) -> None:
         """Replace the factor by that of these samples. The solutions are left as they are."""
-        self.factor = Factor.empty(*self.spectrum.shape[::-1], self.factor.forgetting)
-        self.factor.extend(self.basis, samples.X, samples.Y, samples.weights)
+        self.factor = Factor.empty(self.basis.n_features, len(self.offsets), self.factor.forgetting)
+        samples = samples[samples.weights > 1e-100]
+        self.factor.extend(self.basis, samples.X, self.targets(samples.Y), samples.weights)
 
     def _is_due(self, posterior: Posterior) -> bool:
         if self.gamma is None:

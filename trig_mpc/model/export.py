@@ -1,10 +1,12 @@
 """How a model's learned state is laid out in the flat vectors of its exported functions."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, Indices
+from .bank import Bank
 from .basis import TrigBasis
 from .estimator import Estimator
 from .radius import TubeState
@@ -14,67 +16,66 @@ from .radius import TubeState
 class Export:
     """The fixed shape of an exported model.
 
-    A given basis is built into the function. A tuned one is passed in the first entries of the
-    vector: center (d,), quarter periods (d,), and the lattice (F, d) padded with zeros.
+    A given basis is built into the function. A tuned model's vectors start with its center, its
+    limits and its overrun, each (d,), and then each output's frequencies (F, d), padded with zeros.
 
     Attributes:
         basis: The user's basis, or None.
-        budget: The model's `n_features`.
+        n_frequencies: F, the most that tuning gives to one output.
     """
 
     basis: TrigBasis | None
     n_inputs: int
     n_outputs: int
-    budget: int
-
-    @property
-    def n_frequencies(self) -> int:
-        return len(self.basis.lattice) if self.basis else (self.budget - 1 - self.n_inputs) // 2
+    n_frequencies: int
 
     @property
     def n_features(self) -> int:
+        """The number of each output's features, padding included."""
         return self.basis.n_features if self.basis else 2 * self.n_frequencies + 1 + self.n_inputs
 
     @property
     def n_layout(self) -> int:
         """The number of entries that describe the basis."""
-        return 0 if self.basis else (2 + self.n_frequencies) * self.n_inputs
+        return 0 if self.basis else (4 + self.n_outputs * self.n_frequencies) * self.n_inputs
 
-    def parameters(self, estimator: Estimator | None) -> Array:
-        """The basis, then each output's weights (E,)."""
+    def parameters(self, fit: Estimator | Bank | None) -> Array:
+        """The basis, then each output's weights."""
         weights = np.zeros((self.n_outputs, self.n_features))
-        if estimator is not None:
-            weights[:, self._slots(estimator.basis)] = estimator.weights
-        return np.concatenate([self._layout(estimator), weights.ravel()])
+        for output, (estimator, index, slots) in enumerate(self._outputs(fit)):
+            weights[output, slots] = estimator.weights_of(index)
+        return np.concatenate([self._layout(fit), weights.ravel()])
 
-    def radius_parameters(self, estimator: Estimator | None, tube: TubeState | None) -> Array:
+    def radius_parameters(self, fit: Estimator | Bank | None, tube: TubeState | None) -> Array:
         """The basis, then for each output its four radius terms and a triangular root of V⁻¹."""
         size = self.n_features
         terms, roots = np.zeros((self.n_outputs, 4)), np.zeros((self.n_outputs, size, size))
         terms[:, 3] = np.inf
-        if estimator is not None and tube is not None:
-            terms, slots = tube.terms(estimator), self._slots(estimator.basis)
-            for output, root in enumerate(roots):
-                columns, triangle = estimator.triangular_root(output)
-                root[np.ix_(slots[columns], slots[columns])] = triangle
-        rows, columns = np.tril_indices(size)
-        return np.concatenate(
-            [self._layout(estimator), *np.hstack([terms, roots[:, columns, rows]])]
-        )
+        if fit is not None and tube is not None:
+            terms = tube.terms(fit)
+        for output, (estimator, index, slots) in enumerate(self._outputs(fit)):
+            if not (isinstance(fit, Bank) and fit.idle[output]):
+                roots[output][np.ix_(slots, slots)] = estimator.triangular_root(index)
+        columns, rows = np.tril_indices(size)
+        return np.concatenate([self._layout(fit), *np.hstack([terms, roots[:, rows, columns]])])
 
-    def _layout(self, estimator: Estimator | None) -> Array:
+    def _layout(self, fit: Estimator | Bank | None) -> Array:
         if self.basis is not None:
             return np.zeros(0)
-        table = np.zeros((2 + self.n_frequencies, self.n_inputs))
-        table[1] = 1.0
-        if estimator is not None:
-            basis = estimator.basis
-            table[: 2 + len(basis.lattice)] = np.vstack(
-                [basis.center, basis.period / 4, basis.lattice]
-            )
+        table = np.zeros((4 + self.n_outputs * self.n_frequencies, self.n_inputs))
+        table[3] = 1.0
+        if isinstance(fit, Bank):
+            table[0], table[1:3], table[3] = fit.basis.center, fit.limits, fit.basis.overrun
+            for output, own in fit.spans:
+                start = 4 + output * self.n_frequencies
+                table[start : start + own.stop - own.start] = fit.basis.frequencies[own]
         return table.ravel()
 
-    def _slots(self, basis: TrigBasis) -> np.ndarray:
-        """Where each feature in use sits among the padded ones."""
-        used, room = len(basis.lattice), self.n_frequencies
-        return np.r_[:used, room : room + used, 2 * room : self.n_features]
+    def _outputs(self, fit: Estimator | Bank | None) -> Iterator[tuple[Estimator, int, Indices]]:
+        """Each output's estimator, its index there, and its features' places among the padded."""
+        if isinstance(fit, Estimator):
+            yield from ((fit, i, np.arange(self.n_features)) for i in range(self.n_outputs))
+        for part in fit.parts if isinstance(fit, Bank) else ():
+            sines, room = np.arange(len(part.basis.lattice)), self.n_frequencies
+            rest = [2 * room], 2 * room + 1 + part.basis.linear
+            yield part, 0, np.concatenate([sines, room + sines, *rest])

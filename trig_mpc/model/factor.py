@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from .._arrays import Array, Indices
+from .._arrays import Array
 from .basis import TrigBasis
 
 _BLOCK = 64
@@ -57,13 +57,22 @@ class Factor:
         """R, of shape (E + m, E + m). Reading it changes nothing."""
         return self._with_waiting(self.folded.copy(order="F")) if self.waiting else self.folded
 
-    def of_output(self, output: int, columns: Indices | None = None) -> Array:
-        """(E + 1, e + 1) factor of [Φ[:, columns] y] for one output; triangular for all columns."""
+    def of_output(self, output: int) -> Array:
+        """The (E + 1, E + 1) factor of [Φ y] for one output."""
         size, matrix = self.n_features, self.matrix()
-        features = matrix[: size + 1, :size] if columns is None else matrix[: size + 1, columns]
-        factor = np.empty((size + 1, features.shape[1] + 1), order="F")
-        factor[:, :-1], factor[:size, -1] = features, matrix[:size, size + output]
-        factor[size, -1] = blas.dnrm2(matrix[size:, size + output])
+        factor = matrix[: size + 1, : size + 1].copy(order="F")
+        factor[:size, size] = matrix[:size, size + output]
+        factor[size, size] = blas.dnrm2(matrix[size:, size + output])
+        return factor
+
+    def restricted(self, kept: np.ndarray) -> "Factor":
+        """The factor of the columns that the mask `kept` (E + m,) marks, all outputs among them."""
+        if kept.all():
+            return self
+        size, outputs = int(kept[: self.n_features].sum()), len(kept) - self.n_features
+        factor = Factor.empty(size, outputs, self.forgetting)
+        factor.folded = _fold(factor.folded, np.asfortranarray(self.matrix()[:, kept]))
+        factor.total = self.total
         return factor
 
     def decay(self, steps: float) -> None:
@@ -94,7 +103,7 @@ class Factor:
         size = self.n_features
         gram = np.zeros_like(self.folded)
         for start in range(0, len(X), _CHUNK):
-            rows = _rows(basis, X, Y, None, slice(start, start + _CHUNK))
+            rows = _rows(basis, X, Y, None, slice(start, start + _CHUNK), rough=True)
             rows[:, size:] -= blas.dgemm(1.0, rows[:, :size], pilot.T)
             gram = blas.dsyrk(1.0, rows, beta=1.0, c=gram, trans=1, overwrite_c=1)
         scale = np.sqrt(gram.diagonal()) + np.finfo(float).tiny ** 0.25
@@ -122,9 +131,11 @@ class Factor:
         return _fold(folded, rows)
 
 
-def _rows(basis: TrigBasis, X: Array, Y: Array, weights: Array | None, part: slice) -> Array:
+def _rows(
+    basis: TrigBasis, X: Array, Y: Array, weights: Array | None, part: slice, rough: bool = False
+) -> Array:
     rows = np.empty((len(X[part]), basis.n_features + Y.shape[1]), order="F")
-    basis.evaluate(X[part], out=rows[:, : basis.n_features])
+    basis.evaluate(X[part], rows[:, : basis.n_features], rough)
     rows[:, basis.n_features :] = Y[part]
     if weights is not None:
         rows *= np.sqrt(weights[part])[:, None]

@@ -1,18 +1,23 @@
 """What every model does with a sample, whoever chose its basis."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from .._arrays import Array
-from .estimator import Assessment, Estimator
+from .bank import Bank
+from .estimator import Estimator
 from .radius import TubeState
 from .settings import Settings
 from .store import Store
 
 # The fields of `Update`, as they are cheapest to make.
-Outcome = tuple[list[float], bool, bool, bool, bool]
+Outcome = tuple[list[float], list[float], bool, bool, bool, bool]
+AlphaChoice = Callable[[Estimator], Array]
+Fit = TypeVar("Fit", Estimator, Bank)
 
 _CALIBRATION_ROWS = 2000
 # Batches longer than this are summed through their moments, where that is accurate enough.
@@ -20,13 +25,16 @@ _LONG_BATCH = 20_000
 
 
 @dataclass
-class Learner(ABC):
+class Learner(ABC, Generic[Fit]):
     """The learned state of a model. All arrays that reach it are already checked."""
 
     settings: Settings
-    estimator: Estimator
+    estimator: Fit
     store: Store
     tube: TubeState | None
+
+    # The condition number up to which normal equations are accurate enough.
+    _most_condition: ClassVar[float]
 
     @abstractmethod
     def update(self, x: Array, y: Array, features: Array) -> Outcome:
@@ -36,61 +44,32 @@ class Learner(ABC):
     def extend(self, X: Array, Y: Array) -> None:
         """Learn a batch, (n, d) and (n, m), at once."""
 
-    def current(self) -> Estimator:
-        """The estimator, with a factor that holds no sample from outside the window."""
-        if not self._has_slid:
-            return self.estimator
-        estimator = replace(self.estimator)
-        estimator.refactor(self.store.samples())
-        return estimator
-
-    @property
-    def _has_slid(self) -> bool:
-        return self.store.window is not None and self.store.count > self.store.window
-
-    def _learn(self, x: Array, y: Array, features: Array, assessment: Assessment) -> None:
-        estimator = self.estimator
-        due = estimator.add(features, y, assessment)
-        left = self.store.append(x.tolist(), y.tolist())
-        if left is not None:
-            if estimator.remove(left):
-                estimator.refactor(self.store.samples())
-                estimator.solve_all()
-        elif due:
-            estimator.renew()
-
-    def _add_batch(self, estimator: Estimator, X: Array, Y: Array) -> None:
-        """Put a batch, which the store already has, into the estimator's factor."""
+    def _add_batch(self, estimator: Estimator, X: Array, Y: Array, alphas: AlphaChoice) -> None:
+        """Put a batch, which the store already has, into an estimator's factor."""
         if self.store.window is not None:
             estimator.refactor(self.store.samples())
             return
-        factor, weights = estimator.factor, self.settings.ages(len(X))
+        factor, weights, Y = estimator.factor, self.settings.ages(len(X)), estimator.targets(Y)
         factor.decay(len(X))
         if weights is not None:
             kept = weights > 1e-100
             factor.extend(estimator.basis, X[kept], Y[kept], weights[kept])
-        elif len(X) > _LONG_BATCH and (pilot := self._pilot(estimator, X, Y)) is not None:
+        elif len(X) > _LONG_BATCH and (pilot := self._pilot(estimator, len(X), alphas)) is not None:
             factor.extend_by_moments(estimator.basis, X, Y, pilot)
         else:
             factor.extend(estimator.basis, X, Y)
 
-    def _pilot(self, estimator: Estimator, X: Array, Y: Array) -> Array | None:
-        """Rough weights (m, E) from a sample of a batch, or None if moments would lose digits."""
+    def _pilot(self, estimator: Estimator, count: int, alphas: AlphaChoice) -> Array | None:
+        """Rough weights (m, E) from the store, or None if a batch's moments would lose digits."""
         pilot = replace(estimator, posteriors=[])
         pilot.refactor(self.store.samples())
-        pilot.solve_all(self._alphas(pilot))
-        gammas = pilot.alphas / (len(X) if pilot.gamma is None else pilot.n_samples)
-        sizes = (pilot.factor.matrix()[:, : pilot.basis.n_features] ** 2).sum(axis=0)
-        strengths = pilot.spectrum @ sizes / pilot.n_samples / gammas
-        return pilot.weights if self._moments_suffice(strengths.max()) else None
-
-    @abstractmethod
-    def _moments_suffice(self, condition: float) -> bool:
-        """Whether normal equations with this condition number are accurate enough."""
-
-    @abstractmethod
-    def _alphas(self, estimator: Estimator) -> Array:
-        """(m,) α for this estimator's factor."""
+        pilot.solve_all(alphas(pilot))
+        gamma = pilot.gamma or pilot.alphas.min() / count
+        # Rounding matters only in what the features vary by, which leaves the constant out.
+        columns = pilot.factor.matrix()[:, : pilot.basis.n_features]
+        strengths = np.vecdot(columns, columns, axis=0) * pilot.basis.spectrum / pilot.n_samples
+        strengths[pilot.basis.n_waves : pilot.basis.n_waves + pilot.basis.constant] = 0.0
+        return pilot.weights if strengths.sum() / gamma < self._most_condition else None
 
     def _calibrate(self, X: Array, Y: Array) -> None:
         """Show the tube the leave-one-out errors of a batch that was just learned."""

@@ -14,7 +14,7 @@ from .store import Store
 
 
 @dataclass
-class PlainLearner(Learner):
+class PlainLearner(Learner[Estimator]):
     """Exact ridge regression, with α chosen anew as the data grow.
 
     Attributes:
@@ -23,13 +23,14 @@ class PlainLearner(Learner):
 
     next_choice: float = 0.0
 
+    _most_condition = 1e10
+
     @classmethod
     def start(cls, settings: Settings, n_outputs: int) -> "PlainLearner":
         basis = settings.basis
         assert basis is not None
         factor = Factor.empty(basis.n_features, n_outputs, settings.forgetting)
-        spectrum = np.tile(basis.spectrum, (n_outputs, 1))
-        estimator = Estimator(basis, factor, spectrum, np.zeros(n_outputs), settings.fixed_gamma)
+        estimator = Estimator(basis, factor, np.zeros(n_outputs), settings.fixed_gamma)
         estimator.solve_all(np.full(n_outputs, settings.fixed_gamma or basis.spectrum.sum()))
         store = Store.empty(basis.n_inputs, n_outputs, settings.forgetting, settings.window)
         return cls(settings, estimator, store, settings.tube and settings.tube.start(n_outputs))
@@ -38,19 +39,31 @@ class PlainLearner(Learner):
         tube = self.tube
         assessment = _, errors, leverages = self.estimator.assess(features, y.tolist())
         missed = tube is not None and tube.observe(errors, leverages)
-        self._learn(x, y, features, assessment)
+        due = self.estimator.add(features, y, assessment)
+        if (left := self.store.append(x.tolist(), y.tolist())) is not None:
+            self.estimator.slide(left, self.store)
+        elif due:
+            self.estimator.renew()
         if tube is not None:
             tube.learned(features, y, self.estimator)
         if self.store.count >= self.next_choice:
             self.estimator = self.current()
             self._choose()
-        return errors, missed, False, False, False
+        return errors, leverages, missed, False, False, False
 
     def extend(self, X: Array, Y: Array) -> None:
         self.store.extend(X, Y)
-        self._add_batch(self.estimator, X, Y)
+        self._add_batch(self.estimator, X, Y, self._alphas)
         self._choose()
         self._calibrate(X, Y)
+
+    def current(self) -> Estimator:
+        """The estimator, with a factor that holds no sample from outside the window."""
+        if not self.store.slid:
+            return self.estimator
+        estimator = copy.copy(self.estimator)
+        estimator.refactor(self.store.samples())
+        return estimator
 
     def merged(self, later: "PlainLearner") -> "PlainLearner":
         """A new learner that has seen this one's samples, then those of `later`."""
@@ -83,6 +96,3 @@ class PlainLearner(Learner):
     def _alphas(self, estimator: Estimator) -> Array:
         rule, spectrum = self.settings.rule, estimator.basis.spectrum
         return np.array([rule.alpha(f, estimator.n_samples, spectrum) for f in estimator.factors()])
-
-    def _moments_suffice(self, condition: float) -> bool:
-        return condition < 1e10

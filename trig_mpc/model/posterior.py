@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.linalg.blas import ddot, dgemm, dgemv, dger
 
-from .._arrays import Array, Indices
+from .._arrays import Array
 from ..bounds.evidence import posterior_factor
 
 # Rounding builds up over updates, and faster over downdates; past these, solve afresh.
@@ -23,10 +23,9 @@ class Posterior:
     So L stays as it is and `boost` grows, and the α in force is `alpha / boost`.
 
     Attributes:
-        table: (e, e + 1) the columns of L, then w, so that one product gives Lᵀφ and φᵀw.
-        columns: (e,) the features that this output uses, or None for all.
-        spectrum: (e,) their λ.
-        mean: (e,) the prior mean of the weights.
+        table: (E, E + 1) the columns of L, then w, so that one product gives Lᵀφ and φᵀw.
+        spectrum: (E,) the λ of each feature.
+        mean: (E,) the prior mean of the weights.
         alpha: α at the last solve.
         cost: The least value of the ridge objective, J(α), times `boost`.
         boost: The weight of the newest sample, relative to the newest at the last solve.
@@ -34,7 +33,6 @@ class Posterior:
     """
 
     table: Array
-    columns: Indices | None
     spectrum: Array
     mean: Array
     alpha: float
@@ -44,10 +42,8 @@ class Posterior:
     wear: float = 0.0
 
     @classmethod
-    def solve(
-        cls, factor: Array, alpha: float, spectrum: Array, mean: Array, columns: Indices | None
-    ) -> "Posterior":
-        """The exact solution, from a factor (rows, e + 1) of [Φ y], which it overwrites."""
+    def solve(cls, factor: Array, alpha: float, spectrum: Array, mean: Array) -> "Posterior":
+        """The exact solution, from a factor (E + 1, E + 1) of [Φ y], which it overwrites."""
         factor[:, -1] -= factor[:, :-1] @ mean
         prior = spectrum / alpha
         root = posterior_factor(factor, prior)
@@ -55,7 +51,7 @@ class Posterior:
         # With −1 in the corner, the inverse's last column is the solution.
         table = np.multiply(lapack.dtrtri(root)[0][:-1], np.sqrt(prior)[:, None], order="F")
         table[:, -1] += mean
-        return cls(table, columns, spectrum, mean, float(alpha), float(cost))
+        return cls(table, spectrum, mean, float(alpha), float(cost))
 
     @property
     def worn(self) -> bool:
@@ -64,8 +60,6 @@ class Posterior:
 
     def project(self, features: Array) -> tuple[Array, float, float]:
         """Lᵀφ (with a zero appended), the prediction and the leverage, for features (E,)."""
-        if self.columns is not None:
-            features = features[self.columns]
         root = dgemv(1.0, self.table, features, 0.0, None, 0, 1, 0, 1, 1)
         prediction, root[-1] = root.item(-1), 0.0
         return root, prediction, ddot(root, root) * self.boost
@@ -89,7 +83,7 @@ class Posterior:
         self.updates += 1
 
     def weights(self, alpha: float | None = None) -> Array:
-        """(e,) the weights for an α near the one in force, or for that one."""
+        """(E,) the weights for an α near the one in force, or for that one."""
         if alpha is None:
             return self.table[:, -1]
         return self.mean + self._shifted((self.table[:, -1] - self.mean)[:, None], alpha)[:, 0]
@@ -103,8 +97,6 @@ class Posterior:
 
     def leverage(self, features: Array, alpha: float | None = None) -> Array:
         """(n,) φᵀV⁻¹φ for features (n, E), for an α near the one in force, or for that one."""
-        if self.columns is not None:
-            features = features.T[self.columns].T
         roots = dgemm(1.0, features, self.table[:, :-1])
         if alpha is None:
             return np.vecdot(roots, roots) * self.boost
@@ -112,7 +104,7 @@ class Posterior:
         return np.vecdot(features, solved.T)
 
     def root(self, alpha: float | None = None) -> Array:
-        """(e, e) an L with LLᵀ = V⁻¹, for an α near the one in force, or for that one."""
+        """(E, E) an L with LLᵀ = V⁻¹, for an α near the one in force, or for that one."""
         root = self.table[:, :-1] * math.sqrt(self.boost)
         if alpha is None:
             return root

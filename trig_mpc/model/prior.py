@@ -1,112 +1,225 @@
-"""The family of spectra that a default model chooses from, and how much it trusts each.
+"""The prior of a tuned output, and its evidence on a few samples.
 
-Inputs are scaled to [−1, 1], and every variance is relative to the noise variance. The
-parameters θ are logarithms: each input's linear variance, each input's wave variance, each
-input's length scale, and one strength for interactions. A frequency's variance is a product of
-Matérn-5/2 densities over the inputs that it involves, so an input is switched off by one number.
+Inputs are scaled to [−1, 1] and the target to unit variance. The function is the sum of
+
+- a linear term for each input;
+- harmonics of each input alone, with a Matérn-5/2 spectrum, for sharp effects such as friction;
+- a cloud of frequencies in all inputs at once, with a Gaussian spectrum, for smooth couplings.
+
+On a few dozen samples the cloud's kernel is cheaper than its features, and lets the length
+scales move freely. The frequencies are drawn afterwards.
 """
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
-from .._arrays import Array, Indices
-from .lattice import best_frequencies
+from .._arrays import Array
+from .basis import TrigBasis
 
-_HARMONICS = 48
-_SQUARES = (np.arange(1, _HARMONICS + 1) * np.pi / 2) ** 2 / 5
-# An input that is off keeps this variance times N, so that the evidence can still call it back.
+# A term that is off keeps this variance, over noise/N, so that the evidence can call it back.
 OFF = 0.03
+# In nats for each e-fold by which a term's variance passes noise/N. It keeps chance fits off.
+TOLL = 0.2
 _LOG_LENGTH, _LENGTH_SPREAD = 0.3, 1.2
-_MIXING, _MIXING_SPREAD = -1.5, 2.0
+# The evidence alone would pick large weights that cancel on the data and explode off them.
+_MOST_LINEAR, _MOST_HARMONIC, _MOST_CLOUD = 3.0, 2.0, 3.0
+FLOOR = (-13.0, 3.0)
+RATE_TOLL = 0.3
+CLOUD_TOLL = 1.0
+NARROW = 0.3
+TIE = 0.0
 
 
-@dataclass(frozen=True, eq=False)
-class Prior:
-    """One output's θ, of shape (3d + 1,)."""
+class Prior(NamedTuple):
+    """Views of θ (4d + 2,), whose entries are all logarithms.
 
-    theta: Array
+    Attributes:
+        rates: (d,) the spread of the cloud's frequencies along each input: 1 / length scale.
+        linear: (d,) variance of each linear term.
+        harmonic: (d,) variance of each input's harmonics together.
+        lengths: (d,) their length scales.
+        cloud: The cloud's variance.
+        noise: The noise's variance.
+    """
+
+    rates: Array
+    linear: Array
+    harmonic: Array
+    lengths: Array
+    cloud: float
+    noise: float
 
     @classmethod
-    def initial(cls, n_inputs: int, lengthscale: float = 1.0) -> "Prior":
-        """Every input matters a little, and mostly through its linear term."""
-        share = -math.log(n_inputs)
-        parts = [2.0 + share, 1.0 + share, math.log(lengthscale), _MIXING]
-        return cls(np.repeat(parts, [n_inputs, n_inputs, n_inputs, 1]))
+    def of(cls, theta: Array) -> "Prior":
+        return cls._make([*theta[:-2].reshape(4, -1), *theta[-2:].tolist()])
 
-    @cached_property
-    def parts(self) -> Array:
-        """(3, d) the logarithms of the linear variances, wave variances and length scales."""
-        return self.theta[:-1].reshape(3, -1)
-
-    @cached_property
-    def _tables(self) -> tuple[Array, Array, float, Array]:
-        """Each harmonic's score and its slope in log length, the score's base and its slopes."""
-        _, waves, lengths = self.parts
-        stretch = 1 + np.exp(2 * lengths)[:, None] * _SQUARES
+    def harmonics(self) -> tuple[Array, Array]:
+        """(d, H) the variance of each input's harmonics, and its log's slope in `lengths`."""
+        steps = np.arange(1, n_harmonics(len(self.lengths)) + 1) * (np.pi / 2)
+        stretch = 1 + np.exp(2 * self.lengths)[:, None] * (steps * steps / 5)
         density = 1 / (stretch * stretch * stretch)
         density /= density.sum(axis=1, keepdims=True)
-        scores, slopes = np.zeros((2, len(waves), _HARMONICS + 1))
-        variances = np.exp(waves)
-        total = variances.sum()
-        base = math.log(total) - self.theta[-1]
-        scores[:, 1:] = np.log(density) + (waves - base)[:, None]
-        inverse = 6 / stretch
-        slopes[:, 1:] = inverse - np.vecdot(density, inverse)[:, None]
-        return scores, slopes, base, variances / total
-
-    def frequencies(self, count: int, least: float, usable: np.ndarray) -> Indices:
-        """At most `count` frequencies over the usable inputs, whose variance passes `least`."""
-        scores, _, base, _ = self._tables
-        # An interaction comes with each of its sign patterns, which share its variance.
-        scores = np.where(usable[:, None], scores - math.log(2), -np.inf)
-        scores[:, 0] = 0.0
-        return best_frequencies(scores, count, math.log(least) - base)
-
-    def log_variances(self, lattice: Indices) -> tuple[Array, Array]:
-        """Log variances (d + F,) of the linear terms and the frequencies, and their θ-Jacobian."""
-        scores, slopes, base, shares = self._tables
-        d = len(shares)
-        entries = np.abs(lattice) + np.arange(d) * (_HARMONICS + 1)
-        involved = lattice != 0
-        order = involved.sum(axis=1)
-        jacobian = np.zeros((d + len(lattice), 3 * d + 1))
-        jacobian[:d, :d] = np.eye(d)
-        jacobian[d:, d : 2 * d] = involved - (order - 1)[:, None] * shares
-        jacobian[d:, 2 * d : -1] = slopes.take(entries)
-        jacobian[d:, -1] = order - 1
-        waves = scores.take(entries).sum(axis=1) + base - order * math.log(2)
-        return np.concatenate([self.parts[0], waves]), jacobian
-
-    def penalty(self, n_samples: float, tolls: Array) -> tuple[float, Array, Array]:
-        """−log p(θ), its gradient and its curvature's diagonal.
-
-        Args:
-            n_samples: N.
-            tolls: (2d,) what each linear and wave variance costs, in nats for each e-fold by which
-                it passes the least that N samples can see. It keeps chance fits switched off.
-        """
-        d = len(tolls) // 2
-        seen = np.exp(self.theta[: 2 * d]) * n_samples
-        on = seen / (1 + seen)
-        lengths = (self.parts[2] - _LOG_LENGTH) / _LENGTH_SPREAD
-        mixing = (self.theta[-1] - _MIXING) / _MIXING_SPREAD
-        value = tolls @ np.log1p(seen) + (lengths @ lengths + mixing**2) / 2
-        gradient = [tolls * on, lengths / _LENGTH_SPREAD, [mixing / _MIXING_SPREAD]]
-        curvature = [tolls * on * (1 - on), [_LENGTH_SPREAD**-2] * d, [_MIXING_SPREAD**-2]]
-        return float(value), np.concatenate(gradient), np.concatenate(curvature)
-
-    def stretched(self, ratios: Array) -> "Prior":
-        """The same beliefs, after each input's half-width has grown by `ratios` (d,)."""
-        logs = np.clip(np.log(ratios), -1.0, 1.0)
-        return Prior(self.theta + np.concatenate([0 * logs, 0 * logs, -0.5 * logs, [0.0]]))
+        slopes = 6 / stretch
+        slopes -= np.vecdot(density, slopes)[:, None]
+        return density * np.exp(self.harmonic)[:, None], slopes
 
 
-def limits(n_samples: float, usable: np.ndarray) -> tuple[Array, Array]:
-    """The least and the largest θ. Inputs that never varied are held off."""
-    d, off = len(usable), math.log(OFF / n_samples)
-    most = np.where(usable, math.log(1e12 / n_samples), off)
-    low = np.repeat([off, math.log(0.04), -9.0], [2 * d, d, 1])
-    return low, np.concatenate([most, most, np.full(d, math.log(8.0)), [6.0]])
+def n_harmonics(n_inputs: int) -> int:
+    return min(max(48 // n_inputs, 10), 32)
+
+
+def pack(
+    d: int, rates: float, linear: float, harmonic: float, lengths: float, *rest: float
+) -> Array:
+    """A θ that treats all d inputs alike."""
+    return np.repeat([rates, linear, harmonic, lengths, *rest], [d, d, d, d, 1, 1])
+
+
+def initial(d: int, rough: bool = False) -> Array:
+    """A θ to start from, in which every input matters a little."""
+    share = -math.log(d)
+    if rough:
+        return pack(d, 1.0 + share / 2, share - 1, share - 1, -1.5, -1.0, -3.0)
+    return pack(d, -0.5 + share / 2, share, share - 3, 0.0, 0.0, -4.0)
+
+
+def reheated(theta: Array) -> Array:
+    """An earlier optimum, lifted off the flats from which no gradient would lead back."""
+    d = len(theta) // 4
+    return np.maximum(theta, pack(d, -4.0, -np.inf, -np.inf, -np.inf, theta[-1] - 2, -np.inf))
+
+
+def toll(log_seen: Array, tolls: Array) -> tuple[float, Array, Array]:
+    """Σ tolls·log(1 + seen), and its first two derivatives in each log of variance·N/noise."""
+    seen = np.exp(log_seen)
+    on = seen / (1 + seen)
+    return float(tolls.dot(np.log1p(seen))), tolls * on, tolls * on * (1 - on)
+
+
+@dataclass
+class KernelEvidence:
+    """The penalised −log evidence of θ.
+
+    Attributes:
+        Z: (n, d) scaled inputs.
+        y: (n,) scaled targets.
+        narrowness: (d,) log of how many times each input's domain is wider than its data.
+        n_samples: N, the number of samples that these stand for.
+    """
+
+    Z: Array
+    y: Array
+    narrowness: Array
+    n_samples: float
+
+    @cached_property
+    def tolls(self) -> Array:
+        """(2d,) for the linear terms and harmonics. A slope over a sliver is the riskiest."""
+        tolls = TOLL * (1 + NARROW * np.minimum(self.narrowness, 8.0))
+        return np.concatenate([tolls, 2 * tolls])
+
+    @cached_property
+    def _columns(self) -> Array:
+        """(n, (2H + 1)d) the harmonics' sines and cosines, each (d, H), then the inputs."""
+        d = self.Z.shape[1]
+        lattice = np.kron(np.eye(d, dtype=np.intp), np.arange(1, n_harmonics(d) + 1)[:, None])
+        spectrum = np.ones(2 * len(lattice) + d)
+        basis = TrigBasis(lattice, np.full(d, 4.0), np.zeros(d), spectrum, False, np.arange(d))
+        return basis.evaluate(self.Z)
+
+    def bounds(self, theta: Array) -> tuple[Array, Array, Array]:
+        """The least and largest θ near this one, and the longest step."""
+        n, d = self.Z.shape
+        off = theta[-1] + math.log(OFF / n)
+        # Few noise-free samples can be fitted by anything, so the least noise falls with N.
+        floor = min(max(FLOOR[0] - FLOOR[1] * math.log(self.n_samples / 80), -19.0), -3.0)
+        return (
+            pack(d, -7.0, off, off, -3.0, off, floor),
+            pack(d, 3.0, _MOST_LINEAR, _MOST_HARMONIC, 2.0, _MOST_CLOUD, 0.5),
+            pack(d, 0.8, 2.5, 2.5, 1.0, 2.5, 2.5),
+        )
+
+    def __call__(self, theta: Array) -> tuple[float, Array, Array]:
+        """The loss, its gradient, and the average information, which costs no further O(n³)."""
+        prior, (n, d) = Prior.of(theta), self.Z.shape
+        scaled, cloud, features, slopes, root = self._factorised(prior)
+        if root is None:
+            return math.inf, theta, theta
+        inverse_root = lapack.dtrtri(root, lower=1)[0]
+        inverse, whitened = inverse_root.T.dot(inverse_root), inverse_root.dot(self.y)
+        a, noise = whitened.dot(inverse_root), math.exp(prior.noise)
+
+        # For each entry of θ: tr(K⁻¹·∂K), and the column ∂K·a.
+        overlap, squares, pull = inverse * cloud, scaled * scaled, cloud.dot(a)[:, None]
+        mass = overlap.sum(axis=1)
+        mixed = cloud.dot(np.concatenate([scaled, squares], axis=1) * a[:, None])
+        used = blas.dtrmm(1.0, inverse_root, features, lower=1)
+        traces = np.concatenate([
+            2 * (np.vecdot(overlap.dot(scaled), scaled, axis=0) - mass.dot(squares)),
+            _by_term(np.vecdot(used, used, axis=0)[:, None], slopes)[:, 0],
+            [mass.sum(), noise * inverse.trace()],
+        ])  # fmt: skip
+        moves = np.concatenate([
+            2 * scaled * mixed[:, :d] - squares * pull - mixed[:, d:],
+            _by_term((features * a.dot(features)).T, slopes).T,
+            pull,
+            noise * a[:, None],
+        ], axis=1)  # fmt: skip
+        loss = whitened.dot(whitened) / 2 + np.log(root.diagonal()).sum()
+        spread = inverse_root.dot(moves)
+        penalty, gradient, diagonal = self._penalty(theta, prior, n)
+        curvature = spread.T.dot(spread) / 2 + np.diag(diagonal)
+        return loss + penalty, gradient + (traces - a.dot(moves)) / 2, curvature
+
+    def freedom(self, theta: Array) -> float:
+        """The degrees of freedom that the fit takes."""
+        root = self._factorised(Prior.of(theta))[-1]
+        if root is None:
+            return len(self.y)
+        return len(self.y) - math.exp(theta[-1]) * float(
+            (lapack.dtrtri(root, lower=1)[0] ** 2).sum()
+        )
+
+    def _factorised(self, prior: Prior) -> tuple[Array, Array, Array, Array, Array | None]:
+        scaled = self.Z * np.exp(prior.rates)
+        halves = np.vecdot(scaled, scaled) / 2 - prior.cloud / 2
+        cloud = scaled.dot(scaled.T)
+        cloud -= halves
+        cloud -= halves[:, None]
+        np.exp(np.maximum(cloud, -60.0, out=cloud), out=cloud)
+        variances, slopes = prior.harmonics()
+        halved = variances.ravel() / 2
+        features = self._columns * np.sqrt(np.concatenate([halved, halved, np.exp(prior.linear)]))
+        kernel = blas.dsyrk(1.0, features, 1.0, (cloud + 4.0).T, lower=1, overwrite_c=1)
+        kernel.T.ravel()[:: len(kernel) + 1] += math.exp(prior.noise)
+        root, failed = lapack.dpotrf(kernel, lower=1, overwrite_a=1)
+        return scaled, cloud, features, slopes, None if failed else root
+
+    def _penalty(self, theta: Array, prior: Prior, n: int) -> tuple[float, Array, Array]:
+        d = len(prior.rates)
+        gradient, diagonal = np.zeros((2, len(theta)))
+        seen = theta[d : 3 * d] + (math.log(n) - prior.noise)
+        value, gradient[d : 3 * d], diagonal[d : 3 * d] = toll(seen, self.tolls)
+        gradient[-1] = -gradient.sum()
+        lengths = (prior.lengths - _LOG_LENGTH) / _LENGTH_SPREAD
+        gradient[3 * d : -2], diagonal[3 * d : -2] = lengths / _LENGTH_SPREAD, _LENGTH_SPREAD**-2
+        # Without this, a cloud of high frequencies could stand in for the noise.
+        gradient[:d] = diagonal[:d] = RATE_TOLL / TOLL * self.tolls[:d] * np.exp(prior.rates)
+        # The cloud's toll is bounded: one that is plainly needed should be as large as it likes.
+        seen_cloud = math.exp(prior.cloud - prior.noise)
+        on = seen_cloud / (1 + seen_cloud)
+        gradient[-2:] += CLOUD_TOLL * on * (1 - on) * np.array([1.0, -1.0])
+        value += lengths.dot(lengths) / 2 + gradient[:d].sum() + CLOUD_TOLL * on
+        return value, gradient, diagonal
+
+
+def _by_term(values: Array, slopes: Array) -> Array:
+    """Sum rows ((2H + 1)d, k), one for each column's log variance, into those of θ[d : 4d]."""
+    d, size = len(slopes), slopes.size
+    pairs = (values[:size] + values[size : 2 * size]).reshape(d, slopes.shape[1], -1)
+    return np.concatenate([values[2 * size :], pairs.sum(axis=1), (slopes[:, None] @ pairs)[:, 0]])

@@ -59,7 +59,8 @@ class TrigRidge:
         domain: One (low, high) for each input: the region in which the model will be used. A
             pair or an end may be None or infinite. Inputs outside it are fine.
         basis: Features to use as they are, instead of `domain`.
-        n_features: The most features that the model may choose for itself.
+        n_features: The most features that the model may choose for itself, over all outputs.
+            Left out, each output may have 128.
         n_outputs: m. Needed only to use or export a model with several outputs before any data.
         gamma: The regularisation γ: a number, a rule's name ("bound", "gcv", "paper-a",
             "paper-b"), or a rule such as `BoundGamma(noise=0.1)`.
@@ -73,7 +74,7 @@ class TrigRidge:
         domain: Any = None,
         *,
         basis: TrigBasis | None = None,
-        n_features: int = 128,
+        n_features: int | None = None,
         n_outputs: int | None = None,
         gamma: float | str | GammaRule = "bound",
         tube: TubeSpec | None = _DEFAULT_TUBE,
@@ -173,8 +174,9 @@ class TrigRidge:
         """Derivatives of `predict(X)` in the inputs: its shape, with a last axis of length d."""
         rows, single = self._layout.rows(X)
         slopes = np.zeros((len(rows), self._layout.n_outputs or 1, rows.shape[1]))
-        for part, features, estimator in self._chunks(rows):
-            slopes[part] = estimator.basis.jacobian(rows[part], features, estimator.weights)
+        for start in range(0, len(rows), _CHUNK):
+            part = slice(start, start + _CHUNK)
+            slopes[part] = self.linearize(rows[part], spread=False).jacobian
         return self._layout.shaped(slopes, single)
 
     def linearize(self, X: Any, spread: bool = True) -> Linearization:
@@ -187,8 +189,8 @@ class TrigRidge:
             blank = self._blank(rows, True)
             return blank if spread else blank._replace(leverage=None, radius=None)
         estimator = self._learner.estimator
-        features, weights = estimator.basis.evaluate(rows), estimator.weights
-        value, jacobian = features.dot(weights.T), estimator.basis.jacobian(rows, features, weights)
+        features, jacobian = estimator.basis.expand(rows, estimator.weights, estimator.spans)
+        value = features.dot(estimator.weights.T)
         if not spread:
             return Linearization(value, jacobian, None, None)
         leverage = estimator.leverage(features)
@@ -207,7 +209,8 @@ class TrigRidge:
             tail: C, at least the L² norm of the part of the function outside the basis.
             delta: The probability that the bound fails.
         """
-        basis, estimator = self._settings.basis, self._learner and self._learner.current()
+        basis, learner = self._settings.basis, self._learner
+        estimator = learner.current() if isinstance(learner, PlainLearner) else None
         bounds = l2_error_bound(
             estimator.factors() if estimator else [],
             estimator.alphas if estimator else [],
@@ -307,7 +310,7 @@ class TrigRidge:
         """The γ in force: a number, or (m,). Before any data, NaN unless it is fixed."""
         gammas = np.full(self.n_outputs or 1, self._settings.fixed_gamma or math.nan)
         if self._learner is not None and not self._settings.fixed_gamma:
-            gammas = self._learner.estimator.alphas / self.n_effective
+            gammas = self._learner.estimator.gammas
         return self._layout.shaped(gammas[None], True)
 
     @property
@@ -378,7 +381,10 @@ class TrigRidge:
     @property
     def last_update(self) -> Update | None:
         """What the model made of the latest sample that it learned singly."""
-        return self._outcome and Update(np.array(self._outcome[0]), *self._outcome[1:])
+        if self._outcome is None:
+            return None
+        errors, leverages, *flags = self._outcome
+        return Update(np.array(errors), np.array(leverages), *flags)
 
     @property
     def samples(self) -> tuple[Array, Array]:
@@ -469,5 +475,5 @@ class TrigRidge:
                 "this model has no data, so its number of inputs is unknown; "
                 "build it with domain=[(low, high), ...] or basis=..., and n_outputs if several"
             )
-        settings = self._settings
-        return Export(settings.basis, self.n_inputs, self.n_outputs or 1, settings.n_features)
+        d, m = self.n_inputs, self.n_outputs or 1
+        return Export(self._settings.basis, d, m, self._settings.n_frequencies(d, m))

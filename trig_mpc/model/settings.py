@@ -20,6 +20,8 @@ from .inputs import (
 )
 from .radius import TubeSpec
 
+_FEATURES_EACH = 128
+
 
 @dataclass(frozen=True, eq=False)
 class Settings:
@@ -27,7 +29,7 @@ class Settings:
 
     domain: Array | None
     basis: TrigBasis | None
-    n_features: int
+    n_features: int | None
     n_outputs: int | None
     rule: GammaRule
     tube: TubeSpec | None
@@ -56,7 +58,7 @@ class Settings:
         settings = cls(
             None if domain is None else as_domain(domain, open_ends=True),
             basis,
-            as_count(n_features, "n_features", MAX_FEATURES),
+            None if n_features is None else as_count(n_features, "n_features", MAX_FEATURES),
             None if n_outputs is None else as_count(n_outputs, "n_outputs", MAX_OUTPUTS),
             as_rule(gamma),
             tube,
@@ -73,10 +75,11 @@ class Settings:
 
     def check_shape(self, n_inputs: int | None, n_outputs: int | None) -> None:
         """Refuse these numbers of inputs and outputs if the settings can't serve them."""
-        size = self.basis.n_features if self.basis else self.n_features
-        check_size(n_inputs or 1, n_outputs or 1, size)
-        if self.basis is None:
-            check_room(size, n_inputs or 1)
+        d, m = n_inputs or 1, n_outputs or 1
+        if self.basis is None and self.n_features is not None:
+            check_room(self.n_features, d)
+        size = self.basis.n_features if self.basis else 2 * self.n_frequencies(d, m) + 1 + d
+        check_size(d, m, size)
         if self.tube is not None:
             self.tube.check(
                 basis=self.basis,
@@ -84,6 +87,12 @@ class Settings:
                 window=self.window,
                 n_outputs=n_outputs,
             )
+
+    def n_frequencies(self, n_inputs: int, n_outputs: int) -> int:
+        """The most frequencies that tuning may give to one output."""
+        if self.n_features is None:
+            return max((_FEATURES_EACH - 1 - n_inputs) // 2, _FEATURES_EACH // 4)
+        return (self.n_features - 1 - n_inputs) // 2 // n_outputs
 
     def check_merge(self, other: "Settings") -> None:
         if self.basis is None or other.basis is None:
@@ -132,6 +141,7 @@ class Update(NamedTuple):
 
     Attributes:
         error: (m,) the target minus the prediction from before the update.
+        leverage: (m,) the sample's leverage before the update.
         missed: Whether any output lay outside its radius.
         glitch: Whether the sample was too wild to learn at once. It is learned late if the next
             samples bear it out, and dropped otherwise.
@@ -140,6 +150,7 @@ class Update(NamedTuple):
     """
 
     error: Array
+    leverage: Array
     missed: bool = False
     glitch: bool = False
     change: bool = False

@@ -36,6 +36,7 @@ class Store:
         table: Rows of [x, y, weight, arrival number]. Those from `start` to `end` are in use.
         window: Keep exactly this many of the latest samples. None keeps a covering selection.
         count: The number of samples that have arrived.
+        epoch: The number of the first sample since the last `discount`.
     """
 
     table: Array
@@ -45,6 +46,7 @@ class Store:
     start: int = 0
     end: int = 0
     count: int = 0
+    epoch: int = 0
 
     @classmethod
     def empty(cls, n_inputs: int, n_outputs: int, forgetting: float, window: int | None) -> "Store":
@@ -52,6 +54,26 @@ class Store:
 
     def __len__(self) -> int:
         return self.end - self.start
+
+    @property
+    def n_outputs(self) -> int:
+        return self.table.shape[1] - self.n_inputs - 2
+
+    @property
+    def age(self) -> int:
+        """The number of samples since the last change, as far back as forgetting reaches."""
+        memory = min(self.window or np.inf, 3 / (1 - self.forgetting + 1e-300))
+        return int(min(self.count - self.epoch, memory))
+
+    @property
+    def thinned(self) -> bool:
+        """Whether samples that still count have been dropped to make room."""
+        return self.window is None and self.age > CAPACITY
+
+    @property
+    def slid(self) -> bool:
+        """Whether any sample has left the window."""
+        return self.window is not None and self.count > self.window
 
     def samples(self, since: float = 0, most: int | None = None) -> Samples:
         """A copy of the first `most` samples numbered `since` or later."""
@@ -101,9 +123,10 @@ class Store:
         rows = np.vstack([self.table[self.start : self.end], new])
         self._hold(rows[-self.window :] if self.window else self._thinned(rows, CAPACITY))
 
-    def discount(self, before: float, factor: float) -> None:
+    def discount(self, before: int, factor: float) -> None:
         """Multiply the weights of the samples numbered below `before`."""
         self.table[self.table[:, -1] < before, -2] *= factor
+        self.epoch = before
 
     def _hold(self, rows: Array) -> None:
         size = max(2 * len(rows), 32)
@@ -120,6 +143,25 @@ class Store:
         priority = _rarity(samples.X) * samples.weights / chance
         priority[-_NEWEST:] = np.inf
         return rows[np.sort(np.argsort(priority, kind="stable")[-size:])]
+
+
+def varies(low: Array, high: Array) -> np.ndarray:
+    """Whether values between these extremes differ by more than rounding."""
+    return high - low > np.maximum(1e-13 * np.maximum(-low, high), 1e-100)
+
+
+def representatives(Z: Array, weights: Array, size: int) -> np.ndarray:
+    """Indices of at most `size` rows, spaced along the path so that rests don't crowd moves out."""
+    if len(Z) <= size:
+        return np.arange(len(Z))
+    moves = np.diff(Z, axis=0, prepend=Z[:1])
+    lengths = np.sqrt(np.vecdot(moves, moves))
+    shares = (lengths + 0.3 * lengths.mean() + 1e-12) * np.sqrt(weights)
+    for _ in range(4):
+        shares = np.minimum(shares * (size / shares.sum()), 1.0)
+    # Counting from the newest sample always includes it.
+    marks = np.ceil(np.cumsum(shares[::-1]) - 1e-9)
+    return len(Z) - 1 - np.flatnonzero(np.diff(marks, prepend=0.0))[::-1]
 
 
 def _bins(column: Array) -> np.ndarray:

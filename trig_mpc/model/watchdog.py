@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._arrays import Array
+from .bank import Bank
 from .basis import TrigBasis
-from .estimator import Estimator
-from .store import Samples, Store
+from .store import Samples
 
 # All in units of the usual squared error. Past the first a sample is wild; past the second it
 # opens a run, whose score gains the squared error, at most `_CLIP`, less `_DRIFT` at each step.
@@ -63,23 +63,24 @@ class Watchdog:
         columns = zip(errors, leverages, self.usual, self.least, strict=True)
         return [e * e / ((1 + v) * max(usual, least)) for e, v, usual, least in columns]
 
-    def accept(self, errors: list[float], leverages: list[float]) -> None:
-        """Count a sample that is learned toward the usual errors."""
+    def accept(self, squares: list[float]) -> None:
+        """Count a learned sample's error²/(1 + leverage) toward the usual ones."""
         self.count += 1
-        rate, usual = max(_RATE, 1 / self.count), self.usual
-        for i, error in enumerate(errors):
-            usual[i] += rate * (error * error / (1 + leverages[i]) - usual[i])
+        rate = max(_RATE, 1 / self.count)
+        self.usual = [
+            u + rate * (square - u) for u, square in zip(self.usual, squares, strict=True)
+        ]
 
     def reject(self, x: Array, errors: list[float]) -> None:
         self.rejected = [*self.rejected[-15:], (x, errors)]
 
     def suspects(
-        self, x: Array, errors: list[float], ratios: list[float], store: Store, half: Array
+        self, x: Array, errors: list[float], ratios: list[float], samples: Samples
     ) -> bool:
         """Whether a wild sample is explained neither by a new input nor by a like one before."""
         output = ratios.index(max(ratios))
-        error = errors[output]
-        distance = float(_distances(x[None], store.samples().X, half).min())
+        error, half = errors[output], _half_widths(samples.X)
+        distance = float(_distances(x[None], samples.X, half).min())
         if abs(error) <= _STEEPNESS * self.spread[output] * distance:
             return False
         return not any(
@@ -88,7 +89,7 @@ class Watchdog:
         )
 
     def follow(
-        self, x: Array, y: Array, leverages: list[float], estimator: Estimator, now: int
+        self, x: Array, y: Array, leverages: list[float], estimator: Bank, now: int
     ) -> int | None:
         """Open or extend the run. Returns the output whose errors have stayed large, if any."""
         m = len(y)
@@ -108,7 +109,7 @@ class Watchdog:
         """Whether `follow` has anything to do."""
         return self.run is not None or max(ratios) > _OPENS
 
-    def verdict(self, output: int, samples: Samples, half: Array) -> tuple[int, float] | None:
+    def verdict(self, output: int, samples: Samples) -> tuple[int, float] | None:
         """Close the run. If it contradicts older samples at like inputs, the plant has changed.
 
         Returns:
@@ -122,6 +123,7 @@ class Watchdog:
         if len(old) < _WARM_UP or not len(new):
             return None
         new = new[:: math.ceil(len(new) / _PROBES)]
+        half = _half_widths(old.X)
         distances = _distances(new.X, old.X, half)
         neighbours, gaps = old[distances.argmin(axis=1)], distances.min(axis=1)
         spacing = np.median(np.partition(_distances(neighbours.X, old.X, half), 1)[:, 1])
@@ -134,6 +136,10 @@ class Watchdog:
         if familiar.mean() < 0.6 or np.median(errors[familiar]) < 2.5 * residuals[familiar].mean():
             return None
         return run.starts[output], 50 * run.usual[output] / float(np.mean(errors**2))
+
+
+def _half_widths(X: Array) -> Array:
+    return np.maximum(np.ptp(X, axis=0) / 2, 1e-9 * np.abs(X[-1]) + 1e-50)
 
 
 def _distances(A: Array, B: Array, half: Array) -> Array:
