@@ -88,7 +88,7 @@ class Rig:
         return x + np.array([self.dt * x[1], self.dt * self.known(*point) + extra])
 
     def log(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        """States (T + 1, 2) and inputs (T, 1) of a PD controller with feedforward that chases random targets."""
+        """States (T + 1, 2) and inputs (T, 1) while a PD controller chases random targets."""
         x, u, (reach, _, force) = [np.zeros(2)], [], self.limits
         for k in range(self.n_logged):
             if k % 15 == 0:

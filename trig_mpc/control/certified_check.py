@@ -60,7 +60,7 @@ class Checker:
         self._inner, self._n_x = dynamics.edge_inner, quantities.n_x
         known = KnownPart(dynamics.equations, quantities.n_moved)
         parts = mismatch.learner, mismatch.inputs, mismatch.outputs, _EXACT * problem.x_scale
-        self._encloser = Encloser(known, *parts)
+        self.encloser = Encloser(known, *parts)
         self._feedback: Feedback | None = None
         self._soft = quantities.n_moved + problem.layout.n_z + _soft_rows(problem)
         given = quantities.n_moved + np.flatnonzero(known.matters)
@@ -69,32 +69,16 @@ class Checker:
     def check(self, w: Array, p: Array, *, tune: bool = False, insist: bool = False) -> Checked:
         """The tube around `w` from the measured state. `tune` first searches for better gains."""
         points = self._term.points(w, p)
-        expansion = self._encloser.expand(w[self._inner], points)
+        expansion = self.encloser.expand(w[self._inner], points)
         if self._feedback is None:
             weights = np.append(self._quantities.state_weight, self._quantities.input_weight)
-            self._feedback = Feedback(self._encloser, weights)
+            self._feedback = Feedback(self.encloser, weights)
         if tune:
             self._feedback.tune(expansion, *self._priorities(expansion), insist=insist)
         gains, n_return = self._feedback.gains(expansion.slopes), self._feedback.n_return
-        enclosure = self._encloser.enclose(expansion, gains, p[: self._n_x], n_return)
+        enclosure = self.encloser.enclose(expansion, gains, p[: self._n_x], n_return)
         objection = enclosure.failure or self._breach(enclosure, np.arange(len(enclosure.centre)))
         return Checked(w, points, expansion, enclosure, objection)
-
-    def doubt(self, points: Array, targets: Array) -> str:
-        """What speaks against the assumptions in samples of x⁺ − F (n, n_x); "" for nothing."""
-        errors, allowed = np.abs(targets).max(axis=0), self._encloser.unlearned
-        for state in np.flatnonzero((errors > allowed) & (allowed > 0)):
-            return (
-                f"{self._problem.names[state]} isn't learned, yet it missed its equation by "
-                f"{errors[state]:.3g}, where {allowed[state]:.3g} is allowed; add it to outputs, "
-                "or bound that error with Certified(unlearned=...)"
-            )
-        if not self._encloser.covers(points):
-            return (
-                "a sample lies outside the basis's domain, where norm and misfit aren't known to "
-                "hold; widen the domain, or fit on samples inside it"
-            )
-        return ""
 
     def still_holds(self, plan: Checked, age: int, p: Array) -> bool:
         """Whether the guarantee of a plan made `age` steps ago covers the present step."""
@@ -130,8 +114,8 @@ class Checker:
         terminal = Terminal(
             centre[home, :n_x], centre[home, inputs], gains[home], spread[home, :n_x], steps
         )
-        what_if = partial(self._encloser.what_if, plan.expansion, gains[:horizon], centre[:home])
-        sources = Sources(what_if, self._encloser.moving) if new else None
+        what_if = partial(self.encloser.what_if, plan.expansion, gains[:horizon], centre[:home])
+        sources = Sources(what_if, self.encloser.moving) if new else None
         return Tube(
             spread[rows, :n_x], spread[rows[:-1], inputs], gains[rows[:-1]], sources, terminal
         )
@@ -159,7 +143,7 @@ class Checker:
         """How much each quantity's margin matters, and its room: (Q,) and (Q,)."""
         quantities, inputs = self._quantities, self._quantities.inputs
         room = (quantities.upper[-2] - quantities.lower[-2]) / 2
-        least = np.minimum(room[inputs], quantities.size[inputs]) / 4
+        least = np.minimum(room[inputs], quantities.size[inputs]) / 16
         room[inputs] = np.maximum(self._input_room(plan), least)
         # Margins matter most on the limits that the plan comes near.
         lower, upper = quantities.lower[-2], quantities.upper[-2]

@@ -7,6 +7,7 @@ import numpy as np
 from .._arrays import Array
 from . import warm_start
 from .affine import AffineTerm
+from .certified_audit import Audit
 from .certified_check import Checked, Checker
 from .certified_solver import SteadySolver
 from .dynamics import Dynamics
@@ -40,7 +41,7 @@ class CertifiedPlanner:
 
     Attributes:
         tube_seconds: The time that the last plan spent on tubes.
-        doubt: What the samples say against the assumptions about unlearned states or the domain.
+        doubt: What the samples say against the assumptions, beyond what the learner sees.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class CertifiedPlanner:
         self._problem, self._quantities, self._mismatch = problem, quantities, mismatch
         self._transitions = transitions
         self._checker = Checker(problem, dynamics, quantities, mismatch, term)
+        self._audit = Audit(problem.names, mismatch, self._checker.encloser)
         self._solver = SteadySolver(problem, quantities, term, time_budget)
         self._fallback, self._shift = (
             fallback,
@@ -73,13 +75,16 @@ class CertifiedPlanner:
         self._falling_back = True
         self._backup: Checked | None = None
         self._found: Checked | None = None
-        self._tuning, self._slow_solver = _Patience(), _Patience()
+        self._tuning, self._slow_solver, self._starting = _Patience(), _Patience(), _Patience()
 
-    def observe(self, points: Array, targets: Array, *, afresh: bool) -> None:
-        """Hold learned samples, (n, n_point) and x⁺ − F (n, n_x), against the assumptions."""
-        if afresh:
-            self.doubt, self._tuned_at, self._backup = "", 0.0, None
-        self.doubt = self.doubt or self._checker.doubt(points, targets)
+    def observe(self, points: Array, targets: Array, *, learned: bool) -> None:
+        """Hold samples, (n, n_point) and x⁺ − F (n, n_x), against the assumptions."""
+        self.doubt = self.doubt or self._audit.doubt(points, targets, learned=learned)
+
+    def refitted(self, points: Array, targets: Array) -> None:
+        """Start afresh, as the learner has, from these samples."""
+        self.doubt, self._tuned_at, self._backup = "", 0.0, None
+        self.observe(points, targets, learned=True)
 
     def advance(self) -> None:
         """Move on by one step."""
@@ -163,9 +168,13 @@ class CertifiedPlanner:
         )
 
     def _backtrack(self, best: Checked | None, p: Array, deadline: float) -> Checked | None:
-        """A certified plan part of the way from the last one to `best`."""
-        if best is None or self._backup is None:
+        """A certified plan part of the way to `best`, from the last one or else from standstill."""
+        if best is None or (self._backup is None and not self._starting.ask()):
             return None
+        problem, layout = self._problem, self._problem.layout
+        if self._backup is None:
+            z = best.w[layout.edge_z[0, 0]] * problem.z_scale
+            self._anchor = warm_start.constant_guess(problem, p[: layout.n_x], p[-layout.n_u :], z)
         for share in _BACKTRACKING:
             if perf_counter() > deadline:
                 break

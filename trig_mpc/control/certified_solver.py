@@ -37,8 +37,8 @@ class SteadySolver:
 
     def cold(self, w: Array) -> Iterate:
         """A guess from a decision vector alone."""
-        extra = (0, self._layout.n_x)
-        return Iterate(*(np.pad(part, extra) for part in warm_start.cold(self._problem, w)))
+        (y, steps), extra = warm_start.cold(self._problem, w), (0, self._layout.n_x)
+        return Iterate(np.pad(y, extra), np.pad(steps, extra))
 
     def shifted(self, guess: Iterate) -> Iterate:
         """The guess for a step later."""

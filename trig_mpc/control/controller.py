@@ -183,10 +183,10 @@ class LearningMPC:
 
     def _learn(self) -> None:
         sample, self._unlearned = self._unlearned, None
+        if sample is not None and isinstance(self._planner, CertifiedPlanner):
+            self._planner.observe(sample.point[None], sample.target[None], learned=self.learning)
         if sample is not None and self.learning:
             self._mismatch.learn(sample.point, sample.target)
-            if isinstance(self._planner, CertifiedPlanner):
-                self._planner.observe(sample.point[None], sample.target[None], afresh=False)
             if share := self._mismatch.share:
                 size = self._quantities.size[: self.model.n_x]
                 slope = self._dynamics.at(sample.inner, sample.point).parameter[0]
@@ -251,7 +251,7 @@ class LearningMPC:
         samples = logs.samples(self._problem, self._dynamics, inputs, self._z, **log)
         self._mismatch.fit(*samples)
         if isinstance(self._planner, CertifiedPlanner):
-            self._planner.observe(*samples, afresh=True)
+            self._planner.refitted(*samples)
         self._unlearned = self._prepared = None
         return self
 

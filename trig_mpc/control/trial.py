@@ -99,8 +99,8 @@ class Trial:
             values[step] = np.concatenate([x, row[1], row[2], constraints])
         if len(rows) == self.steps:
             cost = sum(float(mpc.lterm_fun(*row)) for row in rows)
-        limits = (np.broadcast_to(limit, values.shape) for limit in (lower, upper))
-        margins = Margins.of(names, values, np.zeros(values.shape), *limits)
+        lower, upper = (np.broadcast_to(limit, values.shape) for limit in (lower, upper))
+        margins = Margins.of(names, values, np.zeros(values.shape), lower, upper)
         excess = np.where(np.isnan(margins.slack), np.inf, -margins.slack)
         broken = excess > self.tolerance
         counts = broken.sum(axis=0), int(broken.any(axis=1).sum())

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
+from inspect import signature
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -92,7 +93,7 @@ class Validation:
         for (name, rate), excess in zip(self.limit_rates.items(), self.excess.T, strict=True):
             rows.append([name, str(rate), f"{excess.max():.3g}"])
         lines = [
-            f"{len(self.costs)} runs of {self.steps} steps, with {100 * (1 - self.delta):g}% intervals",
+            f"{len(self.costs)} runs of {self.steps} steps; {100 - 100 * self.delta:g}% intervals",
             *aligned([*rows, ["any", str(self.run_rate), ""]]),
             f"Steps over a limit: {self.step_rate}",
             "Cost: " + ", ".join(f"{name} {value:.4g}" for name, value in self.cost.items()),
@@ -141,11 +142,13 @@ def validate(
         progress: Whether to show a bar on standard error.
     """
     for name, factory in ("make_controller", make_controller), ("make_simulator", make_simulator):
-        if not callable(factory):
+        try:
+            signature(factory).bind("rng")
+        except TypeError:
             raise TypeError(
-                f"{name} must be a function that builds a fresh one for each run from a random "
-                f"generator, not a {type(factory).__name__}"
-            )
+                f"{name} must be a function of one argument, a random generator, that builds a "
+                f"fresh one for each run; got {factory!r}"
+            ) from None
     for name, count, least in ("steps", steps, 1), ("runs", runs, 1), ("seed", seed, 0):
         if not isinstance(count, Integral) or count < least:
             raise ValueError(f"{name} must be a whole number of at least {least}, got {count!r}")

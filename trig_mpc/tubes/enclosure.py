@@ -12,7 +12,7 @@ import numpy as np
 
 from .._arrays import Array, Indices
 from ..bounds.confidence import deviations
-from ..model.certified import domain_reach
+from ..model.certified import Certified, domain_reach
 from ..model.ridge import TrigRidge
 from .fixed_point import LinearTube, close
 from .known_part import KnownExpansion, KnownPart
@@ -79,11 +79,12 @@ class Encloser:
         outputs: Indices,
         tolerance: Array,
     ) -> None:
+        spec = model.tube
+        assert isinstance(spec, Certified) and model.basis is not None
         self.known, self.inputs, self.outputs = known, inputs, outputs
         self.moving = inputs[inputs < known.n_moved]
-        self.learned = LearnedPart(model, np.flatnonzero(inputs < known.n_moved))
-        self.risk: float = model.tube.risk or model.tube.delta
-        others, stated = np.setdiff1d(np.arange(known.n_x), outputs), model.tube.unlearned
+        self.risk: float = spec.risk or spec.delta
+        others, stated = np.setdiff1d(np.arange(known.n_x), outputs), spec.unlearned
         if np.size(stated) not in (1, len(others)):
             raise ValueError(
                 f"unlearned has {np.size(stated)} entries, but {len(others)} states aren't in "
@@ -91,10 +92,11 @@ class Encloser:
             )
         self.unlearned = np.zeros(known.n_x)
         self.unlearned[others] = stated + tolerance[others]
-        assumed = model.tube.start(len(outputs))
-        self._noise, self._norm, self._bias = assumed.noise, assumed.norm, self.unlearned.copy()
+        assumed = spec.start(len(outputs))
+        self.learned = LearnedPart(model, np.flatnonzero(inputs < known.n_moved), assumed.norm)
+        self._noise, self._bias = assumed.noise, self.unlearned.copy()
         self._bias[outputs] = assumed.misfit
-        self._reach = domain_reach(model.basis) * (1 + 1e-6) if model.tube.local else None
+        self._reach = domain_reach(model.basis) * (1 + 1e-6) if spec.local else None
 
     def expand(self, inner: Array, points: Array) -> Expansion:
         """The model at `points` (N, n_point), with the known part's `inner` (N, n_inner)."""
@@ -143,7 +145,7 @@ class Encloser:
         size = np.abs(response)
         spread = self._noise_spread(size, noise[source][:, self.outputs], horizon)
         spread += self._error_spread(response, plan.learned.gram, source, error)
-        errors = partial(self._model_errors, plan.learned.slope_gram[stage], error[stage])
+        errors = partial(self._model_errors, plan.learned.take(stage), error[stage])
         closure = close(LinearTube(offset, spread, size, home, horizon), self.known, known, errors)
 
         tube = Enclosure(values + offset, closure.spread, gains, *closure[1:])
@@ -171,7 +173,7 @@ class Encloser:
         return np.abs(tube.centre - around) + (np.inf if tube.failure else tube.spread)
 
     def _noise_spread(self, size: Array, factor: Array, horizon: int) -> Array:
-        """The outputs' noises may be correlated, so their proxies add; the steps' add in squares."""
+        """Outputs' noises may be correlated, so their proxies add. Steps' add in squares."""
         proxies = np.einsum("rqkj,kj->rqk", size[..., self.outputs], factor * self._noise)
         spread = np.sqrt(np.vecdot(proxies, proxies))
         rows, n_quantities = spread.shape
@@ -189,15 +191,11 @@ class Encloser:
             spread += np.sqrt(np.abs(np.vecdot(weights @ gram, weights))).reshape(spread.shape)
         return spread
 
-    def _model_errors(self, slope_gram: Array, factor: Array, box: Array) -> Array:
-        """(rows, n_x) what the model's error anywhere in the boxes adds to that at their centres."""
-        box = box[:, self.moving]
-        tilt = np.sqrt(np.einsum("kmij,ki,kj->km", slope_gram, box, box))
-        errors = factor * self._bias
-        errors[:, self.outputs] += factor[:, self.outputs] * (
-            tilt + self._norm * self.learned.bend(box)
-        )
-        return errors
+    def _model_errors(self, learned: LearnedExpansion, factor: Array, box: Array) -> Array:
+        """(rows, n_x) what the model's error in the boxes adds to that at their centres."""
+        errors = np.tile(self._bias, (len(box), 1))
+        errors[:, self.outputs] += self.learned.remainders(learned, box[:, self.moving])
+        return factor * errors
 
 
 def _response(slopes: Array, limited: Array, gains: Array, horizon: int) -> Array:

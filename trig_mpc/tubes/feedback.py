@@ -4,8 +4,6 @@ import numpy as np
 
 from .._arrays import Array
 from .enclosure import Encloser, Expansion
-from .known_part import KnownExpansion
-from .learned_part import LearnedExpansion
 from .propagation import Regulator
 
 # The numbers of steps in which the tube may return into the terminal set.
@@ -84,7 +82,7 @@ class Feedback:
         tube = self._encloser.enclose(resting, gains, resting.values[0, :n_x], self.n_return)
         if tube.failure:
             return _FAILED + tube.severity
-        # The last row is as wide as a long plan's tube gets. The widest is what the limits must fit.
+        # The last row is as wide as a long plan's tube gets; the widest must fit the limits.
         narrowness = wanted @ np.log(tube.spread[-1] + 1e-300)
         crowding = 2 * np.sum((tube.spread.max(axis=0) / room) ** 2)
         return float(np.fmin(narrowness + crowding, _FAILED / 2))
@@ -92,8 +90,6 @@ class Feedback:
 
 def _at_rest(plan: Expansion) -> Expansion:
     """The plan of one stage that stays exactly at the last stage of `plan`."""
-    known = KnownExpansion(*(part[-1:] for part in plan.known))
-    value, slope, gram, slope_gram = plan.learned
-    learned = LearnedExpansion(value[-1:], slope[-1:], gram[:, -1:, -1:], slope_gram[-1:])
-    values = plan.values[-1:]
+    last = np.array([-1])
+    known, learned, values = plan.known.take(last), plan.learned.take(last), plan.values[last]
     return Expansion(known, learned, values, values[:, : plan.following.shape[1]], plan.slopes[-1:])

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Array, Indices
-from ..model.certified import Certificate
 from ..model.ridge import TrigRidge
+
+# With more inputs than this, second derivatives are too many to bound from the data.
+_MOST_CURVED_INPUTS = 6
 
 
 class LearnedExpansion(NamedTuple):
@@ -15,16 +17,23 @@ class LearnedExpansion(NamedTuple):
     Attributes:
         value: (K, m)
         slope: (K, m, d)
+        curvature: (K, m, c) the size of the second-order Taylor coefficients.
         gram: (m, K, K) β²·φᵀV⁻¹φ'. One function errs at all the points, so a sum of its errors
             with weights c is at most √(cᵀ·gram·c).
-        slope_gram: (K, m, d, d) |β²·∂φᵀV⁻¹∂φ|. Within half-widths h, the slope's error adds at
-            most √(hᵀ·slope_gram·h).
+        taylor_gram: (K, m, d + c, d + c) the same, in absolute values, for the errors in the first-
+            and second-order Taylor coefficients at one point.
     """
 
     value: Array
     slope: Array
+    curvature: Array
     gram: Array
-    slope_gram: Array
+    taylor_gram: Array
+
+    def take(self, rows: Indices) -> "LearnedExpansion":
+        value, slope, curvature, gram, taylor_gram = self
+        among = gram[:, rows[:, None], rows]
+        return LearnedExpansion(value[rows], slope[rows], curvature[rows], among, taylor_gram[rows])
 
 
 class LearnedPart:
@@ -33,40 +42,56 @@ class LearnedPart:
     Args:
         model: A model with a `Certified` tube.
         moving: Which of its inputs are states or control inputs.
+        norm: (m,) each output's stated norm.
     """
 
-    def __init__(self, model: TrigRidge, moving: Indices) -> None:
-        self.model, self.basis = model, model.basis
+    def __init__(self, model: TrigRidge, moving: Indices, norm: Array) -> None:
+        assert model.basis is not None
+        self._model, self.basis, self._norm = model, model.basis, norm
         basis, half = model.basis, model.basis.n_waves // 2
-        self._frequencies = np.abs(basis.frequencies[:half, moving]).T
+        frequencies = basis.frequencies[:, moving].T
+        self._speeds = np.abs(frequencies[:, :half])
         self._power = 2 * basis.spectrum[: 2 * half].reshape(2, half).max(axis=0)
         # A sine's derivative is its cosine times ω, and a cosine's is its sine times −ω.
         self._partner = np.arange(basis.n_features)
         self._partner[: 2 * half] = np.roll(self._partner[: 2 * half], half)
-        self._turn = basis.frequencies[:, moving].T * np.where(self._partner < half, -1, 1)
+        self._turn = frequencies * np.where(self._partner < half, -1, 1)
         self._slopes = basis.slopes[:, moving].T
-
-    @property
-    def certificate(self) -> Certificate:
-        """The model's running state."""
-        return self.model.tube_state
+        self._pairs = i, j = np.triu_indices(len(moving) * (len(moving) <= _MOST_CURVED_INPUTS))
+        self._bend = -frequencies[i] * frequencies[j] / (1 + (i == j))[:, None]
 
     def expand(self, X: Array) -> LearnedExpansion:
         """The expansion at inputs X (K, n_inputs). The model must have data."""
-        features = self.basis.evaluate(X)
-        rows = np.empty((len(X), 1 + len(self._turn), features.shape[1]))
-        rows[:, 0] = features
-        rows[:, 1:] = features[:, None, self._partner] * self._turn + self._slopes
-        tables, roots = self.certificate.ellipsoids(self.model.estimator)
-        flat = rows.reshape(-1, features.shape[1])
-        products = np.array([flat @ table for table in tables])
+        features = self.basis.evaluate(X)[:, None]
+        first = features[:, :, self._partner] * self._turn + self._slopes
+        rows = np.concatenate([features, first, features * self._bend], axis=1)
+        tables, roots = self._model.tube_state.ellipsoids(self._model.estimator)
+        products = np.array([rows.reshape(-1, rows.shape[2]) @ table for table in tables])
         products = products.reshape(len(tables), *rows.shape[:2], -1).swapaxes(0, 1)
         centre, white = products[..., -1], products[..., :-1] * roots[:, None, None]
-        values, slopes = white[:, :, 0].swapaxes(0, 1), white[:, :, 1:]
-        grams = values @ values.mT, np.abs(slopes @ slopes.mT)
-        return LearnedExpansion(centre[..., 0], centre[..., 1:], *grams)
+        values, taylor, d = white[:, :, 0].swapaxes(0, 1), white[:, :, 1:], len(self._turn)
+        coefficients = (
+            centre[..., 0].copy(),
+            centre[..., 1 : 1 + d].copy(),
+            np.abs(centre[..., 1 + d :]),
+        )
+        return LearnedExpansion(*coefficients, values @ values.mT, np.abs(taylor @ taylor.mT))
 
-    def bend(self, box: Array) -> Array:
-        """(K, 1) how far a function of norm 1 can be from its tangent within boxes (K, d)."""
-        phase = np.square(box @ self._frequencies)
-        return 0.5 * np.sqrt(phase * phase @ self._power)[:, None]
+    def remainders(self, at: LearnedExpansion, box: Array) -> Array:
+        """(K, m) how far the true function, less its error at the centre, can be from the model's
+        tangent within boxes (K, d).
+
+        The data bound the Taylor terms up to the first or the second order, whichever gives less,
+        and the norm bounds the rest.
+        """
+        d, phase = box.shape[1], np.square(box @ self._speeds)
+        slope = np.sqrt(np.einsum("kmij,ki,kj->km", at.taylor_gram[:, :, :d, :d], box, box))
+        first = slope + np.sqrt(phase**2 @ self._power)[:, None] * (self._norm / 2)
+        if not len(self._bend):
+            return first
+        squares = box[:, self._pairs[0]] * box[:, self._pairs[1]]
+        powers = np.concatenate([box, squares], axis=1)[:, None]
+        second = np.sqrt(np.vecdot((at.taylor_gram @ powers[..., None])[..., 0], powers))
+        second += np.vecdot(at.curvature, squares[:, None])
+        second += np.sqrt(phase**2 * phase @ self._power)[:, None] * (self._norm / 6)
+        return np.minimum(first, second)

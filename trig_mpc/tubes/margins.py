@@ -83,7 +83,7 @@ class Margins:
         first = limits[applies.argmax(axis=0)[columns], columns]
         labels = tuple(
             f"{names[column // 2]} {('>=', '<=')[column % 2]} {limit:g}"
-            for column, limit in zip(columns, first, strict=True)
+            for column, limit in zip(columns.tolist(), first, strict=True)
         )
         tightening = np.where(applies[:, columns], widths[:, columns // 2], 0.0)
         plan = _Plan(names, values, columns // 2, tube) if tube and tube.sources else None

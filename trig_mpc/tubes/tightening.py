@@ -102,9 +102,7 @@ def tighten(
     local, slopes = model.linearize(points[:, inputs]), rows[:, :n_x, :-1].copy()
     slopes[:, outputs[:, None], inputs] += local.jacobian
     if gains is None:
-        width = (upper - lower)[0, : n_x + n_u]
-        size = np.where(np.isfinite(width), width, np.abs(values[:, : n_x + n_u]).max(axis=0))
-        weights = 1 / np.where(size > 0, size, 1.0) ** 2
+        weights = 1 / _sizes(values, lower, upper)[: n_x + n_u] ** 2
         gains = system.propagator.gains(slopes, weights[:n_x], 0.1 * weights[n_x:])
     gains = _fit(gains, "gains", (horizon, n_u, n_x))
 
@@ -134,6 +132,14 @@ def tighten(
     )
     limits = lower[states], upper[states], lower[moves], upper[moves], upper[others]
     return Tightened(*limits, tube, margins, not reason, reason)
+
+
+def _sizes(values: Array, lower: Array, upper: Array) -> Array:
+    """(Q,) each quantity's range between its limits, or else its largest value or limit."""
+    width = (upper - lower).min(axis=0)
+    largest = np.abs(np.nan_to_num([values, lower, upper], posinf=0, neginf=0)).max(axis=(0, 1))
+    size = np.where(np.isfinite(width), width, largest)
+    return np.where(size > 0, size, 1.0)
 
 
 def _certified(
