@@ -1,5 +1,6 @@
 """Learning MPC for do-mpc, on an online trigonometric ridge model and its error bounds."""
 
+import logging
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from .tubes.tightening import tighten
 
 __version__ = "0.1.0"
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 __all__ = [
     "BoundGamma",

@@ -78,7 +78,8 @@ def cart(
     model.setup()
 
     mpc = do_mpc.controller.MPC(model)
-    mpc.settings.supress_ipopt_output()
+    if not integer:
+        mpc.settings.supress_ipopt_output()
     mpc.set_param(**{"n_horizon": HORIZON, "t_step": STEP, **dict(settings)})
     p, v = ca.vertsplit(model.x.cat)
     cost = (p - model.tvp["ref"]) ** 2 + 0.02 * v**2

@@ -14,21 +14,26 @@ class AffineTerm:
 
     Attributes:
         nlp: The problem. Its parameters are do-mpc's, followed by `parameters`.
+        columns: The entries of [x; u] that the term depends on.
         local: The learner's answer at each edge.
-        value: (edges, n_x) the term there.
+        outlook: The errors to expect beyond it.
+        value: (edges, n_x) the term there, with the expected error.
         path: Selects the first scenario from arrays over the edges.
     """
 
     def __init__(self, problem: Problem, dynamics: Dynamics, mismatch: Mismatch) -> None:
         self._dynamics, self._mismatch = dynamics, mismatch
         self._layout = layout = problem.layout
-        self._moving = np.flatnonzero(mismatch.inputs < layout.n_x + layout.n_u)
-        self._columns = mismatch.inputs[self._moving]
-        self.nlp = learning_nlp(problem, self._columns, mismatch.outputs)
+        moving = mismatch.inputs < layout.n_x + layout.n_u
+        self._moving = slice(None) if moving.all() else np.flatnonzero(moving)
+        self.columns = mismatch.inputs[moving]
+        self.nlp = learning_nlp(problem, self.columns, mismatch.outputs)
         self._moved = np.hstack([layout.edge_from, layout.edge_u])
         self._scale = problem.scale[self._moved]
+        self._chosen = self._moved[:, self.columns], self._scale[:, self.columns]
         first_scenario = np.tile(layout.p[0], (len(layout.edge_stage), 1))
         self._given = np.hstack([layout.tvp[layout.edge_stage], first_scenario])
+        self._steps = 1.0 + layout.edge_stage[:, None]
         self.path = layout.path if mismatch.share else slice(None)
 
     def points(self, w: Array, p: Array) -> Array:
@@ -36,22 +41,29 @@ class AffineTerm:
         return np.concatenate([w[self._moved] * self._scale, p[self._given]], axis=1)
 
     def linearise(self, w: Array, p: Array) -> None:
-        """Take the term, with its radius, along `w`."""
+        """Take the term, and the outlook beyond it, along `w`."""
         mismatch, layout = self._mismatch, self._layout
         self._w, self._points = w, self.points(w, p)
-        self._explained = None
+        local = mismatch.near(self._points, spread=True)
+        self.outlook = mismatch.outlook(local, self._steps)
+        self._shift = self.outlook.expected[:, mismatch.outputs]
         if mismatch.share:
             slope = self._dynamics.along(w, self._points[self.path]).parameter[:, mismatch.outputs]
             explained = np.nan_to_num(slope @ mismatch.share.offset(p[layout.p]))
-            self._explained = explained[layout.edge_stage] * (layout.edge_scenario[:, None] > 0)
-        self._use(mismatch.near(self._points, spread=True))
+            self._shift -= explained[layout.edge_stage] * (layout.edge_scenario[:, None] > 0)
+        self._use(local)
+
+    def moved(self, w: Array) -> Array:
+        """(edges, columns) how far `w` is from where the term was linearised."""
+        places, scale = self._chosen
+        return np.abs(w[places] * scale - self.local.inputs[:, self._moving])
 
     def follow(self, w: Array, p: Array, allowed: Array) -> bool:
         """Linearise again, and say so, if at `w` the term is off by over `allowed` (edges, m)."""
         old, new = self.local, self._mismatch.near(self.points(w, p), spread=False)
         expected = old.value + (old.slope @ (new.inputs - old.inputs)[:, :, None])[:, :, 0]
         if left := bool((np.abs(new.value - expected) > allowed).any()):
-            self._use(new)
+            self._use(new._replace(leverage=old.leverage))
         return left
 
     def slopes(self) -> Slopes:
@@ -59,13 +71,12 @@ class AffineTerm:
         slopes = self._dynamics.along(self._w, self._points[self.path])
         state = slopes.state.copy()
         learned = self.local.slope[self.path][:, :, self._moving]
-        state[:, self._mismatch.outputs[:, None], self._columns] += learned
+        state[:, self._mismatch.outputs[:, None], self.columns] += learned
         return Slopes(state, slopes.limited, slopes.parameter)
 
     def _use(self, local: Local) -> None:
-        value = local.value if self._explained is None else local.value - self._explained
-        slope = local.slope[:, :, self._moving]
+        value, slope = local.value + self._shift, local.slope[:, :, self._moving]
         offset = value - (slope @ local.inputs[:, self._moving, None])[:, :, 0]
         self.local, self.parameters = local, np.concatenate([offset.ravel(), slope.ravel()])
-        self.value = np.zeros((len(value), self._layout.n_x))
-        self.value[:, self._mismatch.outputs] = value
+        self.value = self._mismatch.everywhere(value)
+        self._mismatch.planned = local

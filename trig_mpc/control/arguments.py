@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
-from .._arrays import Array, as_floats
+from .._arrays import Array, as_floats, require_finite
 from ..model.radius import TubeSpec
 
 
@@ -16,6 +16,13 @@ def vector(value: Any, name: str, labels: Sequence[str]) -> Array:
             f"{name} has shape {array.shape}; give a vector of {len(labels)}: {', '.join(labels)}"
         )
     return array.flatten()
+
+
+def finite_vector(value: Any, name: str, labels: Sequence[str]) -> Array:
+    """The same, with no NaN or infinity."""
+    array = vector(value, name, labels)
+    require_finite(array, name)
+    return array
 
 
 def check_settings(

@@ -8,34 +8,35 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-from do_mpc.data import save_results
 
-from .._arrays import Array, require_finite
+from .._arrays import Array
 from ..model.calibrated import Calibrated
 from ..model.certified import Certified
 from ..model.radius import TubeSpec
 from ..model.ridge import TrigRidge
-from . import logs, warm_start
+from . import logs, memory, warm_start
 from .affine import AffineTerm
-from .arguments import check_settings, vector
+from .arguments import check_settings, finite_vector, vector
 from .certified_planner import CertifiedPlanner
 from .dynamics import Dynamics
-from .history import LiveData, Record
-from .mismatch import Mismatch
+from .history import Record
+from .interface import MpcInterface
+from .mismatch import Mismatch, Sample
 from .planner import Outcome, Planner
-from .problem import Problem, flat
+from .problem import Problem
 from .quantities import Quantities
-from .report import Accuracy, Report, report
+from .report import Report, report
 from .step import Plan, Status, Step
-from .transitions import Sample, Transitions
+from .transitions import Transitions, usable
 
 logger = logging.getLogger(__name__)
 
 _DEFAULT_TUBE = Calibrated()
 _GRAVITY = list(Status)
+_UNTRUSTED = frozenset([Status.OUTLIER, Status.SOLVER_FAILED, Status.TIMED_OUT])
 
 
-class LearningMPC:
+class LearningMPC(MpcInterface):
     """Wraps a do-mpc MPC so that it learns its model's error, keeps margins, and steps faster.
 
     Args:
@@ -54,6 +55,8 @@ class LearningMPC:
     Attributes:
         learning: Set it to False to freeze what was learned.
         last: The last `Step`, or None before the first.
+        counts: How often each `Status` has occurred.
+        data: The recent steps as a do-mpc `MPCData`, predictions included.
     """
 
     def __init__(
@@ -70,40 +73,33 @@ class LearningMPC:
     ) -> None:
         own_tube = tube is not None and tube is not _DEFAULT_TUBE
         check_settings(tube, own_tube, learner, time_budget, max_blind_steps, history)
-        self._problem = problem = Problem(mpc)
+        problem = Problem(mpc)
+        super().__init__(problem, history)
         self._dynamics = dynamics = Dynamics(problem)
         self._quantities = quantities = Quantities(problem)
         box = quantities.box()
         self._mismatch = mismatch = Mismatch(problem, box, inputs, outputs, tube, learner)
-        term = AffineTerm(problem, dynamics, mismatch)
-        margins = tube is not None and mismatch.learner.tube is not None
-        planner = Planner(
-            problem, quantities, mismatch, term, margins=margins, time_budget=time_budget
-        )
         certified = isinstance(mismatch.learner.tube, Certified)
         self._transitions = Transitions(dynamics, mismatch, quantities, screen=not certified)
-        self._planner: Planner | CertifiedPlanner = planner
-        if certified:
-            self._planner = CertifiedPlanner(
-                problem,
-                dynamics,
-                quantities,
-                mismatch,
-                term,
-                self._transitions,
-                planner,
-                time_budget,
-            )
-        self._budget = np.inf if time_budget is None else time_budget
-        self._max_blind_steps = max_blind_steps
-        self._stage_times = problem.t_step * np.arange(problem.layout.horizon + 1)
+        self._memory = memory.Memory(problem, dynamics, quantities, mismatch, self._transitions)
 
-        self.mpc, self.model, self.data = mpc, mpc.model, LiveData(problem, history)
+        parts = quantities, mismatch, AffineTerm(problem, dynamics, mismatch)
+        margins = tube is not None and mismatch.learner.tube is not None
+        planner = Planner(problem, *parts, margins=margins, time_budget=time_budget)
+        self._certifier = None
+        if certified:
+            self._certifier = CertifiedPlanner(
+                problem, dynamics, *parts, self._transitions, planner, time_budget
+            )
+        self._planner = self._certifier or planner
+
+        self._budget = np.inf if time_budget is None else time_budget
+        self._max_blind_steps, self._first_u = max_blind_steps, self._u0.array()
+        self._stage_times = problem.t_step * np.arange(problem.layout.horizon + 1)
+        self._given = np.append(problem.layout.tvp[0], problem.layout.p[0])
         self.learning = True
         self.last: Step | None = None
         self.counts: Counter[Status] = Counter()
-        self._x, self._u, self._z = flat(mpc.x0), flat(mpc.u0), flat(mpc.z0)
-        self._t, self._first_u = flat(mpc.t0), self._u
         self._unlearned: Sample | None = None
         self._prepared: Array | None = None
         self._events: set[Status] = set()
@@ -147,7 +143,7 @@ class LearningMPC:
 
     def _reading(self, x0: Any) -> tuple[Array, bool]:
         reading = vector(x0, "x0", self._problem.variables.states)
-        if np.isfinite(reading).all():
+        if usable(reading).all():
             return reading, True
         if self._transitions.point is None:
             raise ValueError("x0 holds NaN or infinity in the first step; start from a reading")
@@ -160,33 +156,33 @@ class LearningMPC:
 
     def _parameters(self, u_applied: Any) -> Array:
         """do-mpc's parameters for this step. All that can raise comes before any change."""
-        u = self._u
-        if u_applied is not None:
-            u = vector(u_applied, "u_applied", self._problem.variables.inputs)
-            require_finite(u, "u_applied")
+        names = self._problem.variables.inputs
+        u = self._u0.array() if u_applied is None else finite_vector(u_applied, "u_applied", names)
         self._quantities.read_bounds()
-        p = self._problem.parameters(self._t.copy(), self._x, u)
-        self._u, point = u, self._transitions.point
-        inputs = self._quantities.inputs
-        if point is not None and u_applied is not None:
-            if (np.abs(u - point[inputs]) > 1e-6 * self._quantities.size[inputs]).any():
-                self._events.add(Status.INPUT_DIFFERED)
-            point[inputs] = u
-            self.data.correct_input(u)
+        p = self._problem.parameters(self._t.copy(), self._x0.array(), u)
+        if u_applied is not None:
+            self._u0.set(u)
+            if self._transitions.point is not None:
+                self._events.add(self._transitions.applied(u))
+                self.data.correct_input(u)
         return p
 
     def _read(self, reading: Array, finite: bool) -> Array:
         self._learn()
         x, self._unlearned, noticed = self._transitions.read(reading, finite)
         self._events.add(noticed)
+        if self._unlearned is None or not self.learning:
+            self._mismatch.errors.forget_last()
         return x
 
     def _learn(self) -> None:
         sample, self._unlearned = self._unlearned, None
-        if sample is not None and isinstance(self._planner, CertifiedPlanner):
-            self._planner.observe(sample.point[None], sample.target[None], learned=self.learning)
-        if sample is not None and self.learning:
-            self._mismatch.learn(sample.point, sample.target)
+        if sample is None:
+            return
+        if self._certifier:
+            self._certifier.observe(sample.point[None], sample.target[None], learned=self.learning)
+        if self.learning:
+            self._mismatch.learn(sample)
             if share := self._mismatch.share:
                 size = self._quantities.size[: self.model.n_x]
                 slope = self._dynamics.at(sample.inner, sample.point).parameter[0]
@@ -195,47 +191,39 @@ class LearningMPC:
                 self._events.add(Status.PLANT_CHANGED)
 
     def _step(self, reading: Array, x: Array, p: Array, started: float, *, again: bool) -> Array:
-        layout, quantities, learned = self._problem.layout, self._quantities, perf_counter()
+        learned, events = perf_counter(), self._events
         p[: len(x)] = x
         outcome = self._planner.plan(p, started + self._budget, again=again)
         self._planner.advance()
-        u = quantities.admissible(outcome.u, self._u)
-        events = self._events - {Status.OK} | {outcome.status} - {Status.OK}
-        if not events & {Status.OUTLIER, Status.SOLVER_FAILED, Status.TIMED_OUT}:
-            quantities.widen(outcome.table)
-        point = np.concatenate([x, u, p[layout.tvp[0]], p[layout.p[0]]])
+        u = self._quantities.admissible(outcome.u, self._u0.array())
+        events.add(outcome.status)
+        events.discard(Status.OK)
+        if events.isdisjoint(_UNTRUSTED):
+            self._quantities.widen(outcome.table)
+        point = np.concatenate([x, u, p[self._given]])
         self._transitions.moved(point, outcome.w[self._dynamics.edge_inner[0]])
-        self.last = self._report(u, outcome, events, started, learned)
+        self.last = self._summary(u, outcome, started, learned)
         self.data.append(Record(self.last, reading, u, outcome.w, p))
-        self._x, self._u, self._t = x, u, self._t + self._problem.t_step
-        self._prepared, self._events = None, set()
+        self._x0.set(x)
+        self._u0.set(u)
+        self._t, self._prepared, self._events = self._t + self._problem.t_step, None, set()
         return u[:, None].copy()
 
-    def _report(
-        self, u: Array, outcome: Outcome, events: set[Status], started: float, learned: float
-    ) -> Step:
+    def _summary(self, u: Array, outcome: Outcome, started: float, learned: float) -> Step:
         quantities, table = self._quantities, outcome.table
-        plan = Plan(
-            self._t + self._stage_times, table[:, : quantities.n_x], table[:-1, quantities.inputs]
-        )
-        ordered = tuple(sorted(events, key=_GRAVITY.index))
-        self.counts.update(ordered or (Status.OK,))
-        if ordered:
-            logger.info("t = %g: %s", self._t[0], ", ".join(ordered))
+        times = self._t + self._stage_times
+        plan = Plan(times, table[:, : quantities.n_x], table[:-1, quantities.inputs])
+        events = tuple(sorted(self._events, key=_GRAVITY.index))
+        for status in events or (Status.OK,):
+            self.counts[status] += 1
+        if events:
+            logger.info("t = %g: %s", times[0], ", ".join(events))
+        margins = quantities.margins(table, outcome.margins, outcome.tube)
         tube, now = self._planner.tube_seconds, perf_counter()
         timings = {"learn": learned - started, "tube": tube, "solve": now - learned - tube}
         timings["total"] = now - started
-        return Step(
-            u[:, None].copy(),
-            ordered,
-            plan,
-            outcome.tube,
-            outcome.solver,
-            timings,
-            outcome.certified,
-            outcome.reason,
-            quantities.margins(table, outcome.margins, outcome.tube),
-        )
+        how = outcome.solver, timings, outcome.certified, outcome.reason
+        return Step(u[:, None].copy(), events, plan, outcome.tube, *how, margins)
 
     def fit(self, x: Any, u: Any = None, *, tvp: Any = None, p: Any = None) -> "LearningMPC":
         """Start the learner afresh from logged runs.
@@ -247,58 +235,64 @@ class LearningMPC:
             tvp: (T, n_tvp), needed with arrays if the model's step or `inputs` uses any.
             p: (n_p,) or (T, n_p). By default the controller's first scenario.
         """
-        inputs, log = self._mismatch.inputs, {"x": x, "u": u, "tvp": tvp, "p": p}
-        samples = logs.samples(self._problem, self._dynamics, inputs, self._z, **log)
-        self._mismatch.fit(*samples)
-        if isinstance(self._planner, CertifiedPlanner):
-            self._planner.refitted(*samples)
+        log, z = {"x": x, "u": u, "tvp": tvp, "p": p}, self._z0.array()
+        samples = logs.samples(self._problem, self._dynamics, self._mismatch.inputs, z, **log)
+        self._mismatch.fit(samples)
+        self._transitions.peak = np.abs(samples.target).max(axis=0)
+        if self._certifier:
+            self._certifier.refitted(samples.point, samples.target)
         self._unlearned = self._prepared = None
         return self
 
     def reset(self, t0: float = 0) -> None:
-        """Begin an episode: restart the clock, keep what was learned, learn nothing from the jump."""
+        """Begin an episode: restart the clock, keep what was learned, and ignore the jump."""
         self.t0 = t0
         self._learn()
         self._transitions.restart()
-        self._u, self._events = self._first_u, set()
+        self._mismatch.errors.forget_last()
+        self._u0.set(self._first_u)
+        self._prepared, self._events = None, set()
         self._planner.restart(warm_start.stock_guess(self._problem))
 
-    def set_initial_guess(self) -> None:
-        """Start the next solve from `x0`, `u0` and `z0`."""
-        self._prepared = None
-        self._planner.restart(warm_start.constant_guess(self._problem, self._x, self._u, self._z))
-
     def reset_history(self) -> None:
-        """Clear `data` and `history`, and begin an episode at time zero."""
+        """Clear `data`, `history` and `counts`, and begin an episode at time zero."""
         self.reset()
         self.data.init_storage()
         self.counts.clear()
 
+    def set_initial_guess(self) -> None:
+        """Start the next solve from `x0`, `u0` and `z0`."""
+        point = (held.array() for held in (self._x0, self._u0, self._z0))
+        self._prepared = None
+        self._planner.restart(warm_start.constant_guess(self._problem, *point))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write all that was learned to `path`, atomically. `TrigRidge.load` reads it too."""
+        self._learn()
+        state = self._memory.state() | {"doubt": self._certifier and self._certifier.doubt}
+        self.learner.save(path, extras={memory.KEY: state})
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], mpc: Any, **settings: Any) -> "LearningMPC":
+        """Wrap `mpc` with what `save` wrote. It goes on as the original would after `reset()`.
+
+        `mpc` must have the same model and step. Its cost, limits and horizon may differ.
+        `settings` are the constructor's, without `inputs`, `outputs` and `learner`.
+        """
+        learner, extras = TrigRidge.load_with_extras(path)
+        if (state := extras.get(memory.KEY)) is None:
+            raise ValueError("path holds a learner alone; use learner=TrigRidge.load(path)")
+        names = {"inputs": state["inputs"], "outputs": state["outputs"]}
+        controller = cls(mpc, learner=learner, **names, **settings)
+        controller._memory.restore(state)
+        if controller._certifier:
+            controller._certifier.doubt = state["doubt"]
+        return controller
+
     def report(self) -> Report:
         """Step times, statuses, what learning has gained, and the last plan's margins, as text."""
-        recent = np.reshape(self._mismatch.recent, (-1, 2, self.model.n_x))
-        errors = (
-            np.sqrt((recent**2).mean(axis=0)) if len(recent) else np.full(recent.shape[1:], np.nan)
-        )
-        accuracy = Accuracy(self._problem.variables.states, *errors)
-        return report(self.history, self.counts, self.learner.n_samples, accuracy)
-
-    def __repr__(self) -> str:
-        return (
-            f"LearningMPC({', '.join(self.input_names)} -> {', '.join(self.output_names)}; "
-            f"{self.learner.n_samples} samples, t={self._t[0]:g})"
-        )
-
-    def save_results(
-        self,
-        others: Sequence[Any] = (),
-        result_name: str = "results",
-        result_path: str | PathLike[str] = "./results/",
-        overwrite: bool = False,
-    ) -> None:
-        """do-mpc's `save_results`, for this controller (under `"mpc"`) and the `others`."""
-        saved = [self.data.as_mpc(), *(other for other in others if other is not self)]
-        save_results(saved, result_name, f"{result_path}/", overwrite)
+        states, recent = self._problem.variables.states, self._mismatch.recent
+        return report(self.history, self.counts, self.learner.n_samples, states, recent)
 
     @property
     def learner(self) -> TrigRidge:
@@ -315,36 +309,8 @@ class LearningMPC:
         """The learner's outputs, in order."""
         return self._mismatch.output_names
 
-    @property
-    def history(self) -> list[Step]:
-        """The recent steps, oldest first."""
-        return [record.step for record in self.data.records]
-
-    @property
-    def bounds(self) -> Any:
-        """The wrapped MPC's `bounds`. A change through either holds from the next step."""
-        return self.mpc.bounds
-
-    @property
-    def x0(self) -> Any:
-        return self.model.x(self._x)
-
-    @x0.setter
-    def x0(self, value: Any) -> None:
-        self._x = vector(value, "x0", self._problem.variables.states)
-
-    @property
-    def u0(self) -> Any:
-        return self.model.u(self._u)
-
-    @u0.setter
-    def u0(self, value: Any) -> None:
-        self._u = vector(value, "u0", self._problem.variables.inputs)
-
-    @property
-    def t0(self) -> Array:
-        return self._t
-
-    @t0.setter
-    def t0(self, value: Any) -> None:
-        self._t, self._prepared = vector(value, "t0", ("t",)), None
+    def __repr__(self) -> str:
+        return (
+            f"LearningMPC({', '.join(self.input_names)} -> {', '.join(self.output_names)}; "
+            f"{self.learner.n_samples} samples, t={self._t[0]:g})"
+        )

@@ -8,15 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import Array, Indices, as_floats
-from ..model.calibrated import Calibrated
+from ..model.calibrated import Calibrated, Calibration
+from ..model.certified import Certified
 from ..model.ridge import TrigRidge
+from .errors import Errors
 from .problem import Problem
 from .scenarios import ParameterShare
 
-# Of the running correlation between successive errors.
-_PERSISTENCE_RATE = 0.02
 # The least radius in the solver's units: IPOPT may pass a bound by 1e-8.
 _FLOOR = 2e-8
+# No larger number reaches the learner, whose sums of squares would overflow.
+LARGEST = 1e30
 
 
 class Local(NamedTuple):
@@ -26,15 +28,42 @@ class Local(NamedTuple):
     value: Array
     slope: Array
     leverage: Array | None
-    radius: Array | None
+
+
+class Sample(NamedTuple):
+    """One step, or with a first axis on `point` and `target` many.
+
+    Attributes:
+        point: [x; u; tvp; p]
+        inner: The (last) step's inner unknowns.
+        target: x⁺ − F(point)
+        planned: The term as the step's plan had it, in its first row.
+    """
+
+    point: Array
+    inner: Array
+    target: Array
+    planned: Local | None = None
+
+
+class Outlook(NamedTuple):
+    """The errors that are left, each (n, n_x): expected value, radius (infinite before any data),
+    and correlation with the next."""
+
+    expected: Array
+    radius: Array
+    persistence: Array
 
 
 class Mismatch:
-    """The learner, and a radius for the states that it doesn't cover.
+    """The learner, and the errors that it leaves in all states.
 
     Attributes:
         inputs: Positions in a point [x; u; tvp; p] of the learner's inputs.
         outputs: The states that it corrects.
+        planned: The linearisation that the last plan was made with.
+        witness: A learned point with its inner unknowns, by which to recognise F.
+        recent: The last targets, each with the error that was left.
     """
 
     def __init__(
@@ -71,22 +100,27 @@ class Mismatch:
             learner = TrigRidge(box[self.inputs], n_outputs=len(self.outputs), tube=own)
         self._check(learner)
         self.learner, self._floor = learner, floor
-        if isinstance(learner.tube, Calibrated):
-            spec = learner.tube
-        self._spread = isinstance(learner.tube, Calibrated)
-        covered = self.outputs if self._spread else []
+        self._delta = spec.delta if learner.tube is None else learner.tube.delta
         self.share = (
             ParameterShare(problem.model.n_p) if problem.layout.edge_scenario.any() else None
         )
-        self.others = np.setdiff1d(np.arange(self._n_x), covered)
-        self._other_spec = Calibrated(spec.delta, floor[self.others]) if len(self.others) else None
+        self._all = np.array_equal(self.outputs, np.arange(self._n_x))
         self._restart()
 
     def _restart(self) -> None:
-        self.calibration = self._other_spec and self._other_spec.start(len(self.others))
-        # Rows: the last error, and running means of its square and of its product with the next.
-        self.moments = np.zeros((3, self._n_x))
+        """Forget the errors seen, except for what the learner knows of its own."""
+        corrected, state = np.zeros(self._n_x), self.learner.tube_state
+        # A certificate speaks of the learned function alone.
+        corrected[self.outputs] = not isinstance(self.learner.tube, Certified)
+        self.errors = Errors.start(self._delta, self._floor, corrected)
         self.recent: deque[tuple[Array, Array]] = deque(maxlen=100)
+        self.planned: Local | None = None
+        self.witness: tuple[Array, Array] | None = None
+        if isinstance(state, Calibration) and state.count:
+            scale = self.everywhere(np.array(state.scale)).tolist()
+            known = {"count": state.count, "quantile": state.quantile}
+            own = self.errors.calibration
+            self.errors.calibration = replace(own, scale=scale, recent=scale.copy(), **known)
 
     def _check(self, learner: Any) -> None:
         if not isinstance(learner, TrigRidge):
@@ -101,67 +135,63 @@ class Mismatch:
                     f"{', '.join(names)}; pass {word}=[...] with the names that it is meant for"
                 )
 
-    def learn(self, point: Array, target: Array) -> None:
-        """Learn from one step, whose target (n_x,) is x⁺ − F(point)."""
-        self.learner.update(point[None, self.inputs], target[None, self.outputs])
-        error = target.copy()
+    def learn(self, sample: Sample) -> None:
+        """Learn from one step."""
+        inputs, target = sample.point[self.inputs], sample.target
+        self.learner.update(inputs[None], target[self.outputs][None])
+        error, leverage = target.copy(), np.zeros(self._n_x)
         error[self.outputs] = self.learner.last_update.error
-        if self.calibration:
-            self.calibration.observe(error[self.others].tolist())
+        if (planned := sample.planned) is not None and planned.leverage is not None:
+            # What counts at a limit is the error of the affine term that the plan was made with.
+            expected = planned.value[0] + planned.slope[0].dot(inputs - planned.inputs[0])
+            error, leverage = (
+                target - self.everywhere(expected),
+                self.everywhere(planned.leverage[0]),
+            )
         self.recent.append((target, error))
-        # Signs alone, so that one large error doesn't decide the correlation for long.
-        sign, moments = np.sign(error), self.moments
-        moments[1:] += _PERSISTENCE_RATE * (
-            np.array([sign * sign, sign * moments[0]]) - moments[1:]
-        )
-        moments[0] = sign
+        self.witness = sample.point, sample.inner
+        self.errors.observe(error, leverage)
+        if self.learner.last_update.glitch:
+            self.errors.forget_last()
 
-    def fit(self, points: Array, targets: Array) -> None:
-        """Start afresh from points (T, n_point) and targets (T, n_x)."""
+    def fit(self, samples: Sample) -> None:
+        """Start afresh from many steps."""
+        points, inner, targets, _ = samples
         self.learner.fit(points[:, self.inputs], targets[:, self.outputs])
         self._restart()
-        if self.calibration:
-            errors = (targets - self.predict(points))[:, self.others]
-            self.calibration.calibrate(errors, np.zeros_like(errors))
+        self.witness = points[-1], inner
+        # The learner's own figures are from left-out samples, so they are the larger and truer.
+        squares, state = (
+            ((targets - self.predict(points)) ** 2).mean(axis=0),
+            self.errors.calibration,
+        )
+        state.scale = np.maximum(state.scale, squares).tolist()
+        state.recent, state.count = state.scale.copy(), max(state.count, len(points))
 
     def predict(self, points: Array) -> Array:
         """(n, n_x) the term at points (n, n_point)."""
-        term = np.zeros((len(points), self._n_x))
-        if self.learner.n_samples:
-            term[:, self.outputs] = self.learner.predict(points[:, self.inputs]).reshape(
-                len(term), -1
-            )
-        return term
+        return self.everywhere(self.near(points, spread=False).value)
 
     def near(self, points: Array, spread: bool) -> Local:
-        """The term to first order at points (n, n_point), with its radius if `spread`."""
-        inputs = points[:, self.inputs]
+        """The term to first order at points (n, n_point), with its leverage if `spread`."""
+        inputs = np.fmin(np.fmax(points[:, self.inputs], -LARGEST), LARGEST)
         if not self.learner.n_samples:
-            shape = (len(points), len(self.outputs))
-            return Local(inputs, np.zeros(shape), np.zeros((*shape, len(self.inputs))), None, None)
-        return Local(inputs, *self.learner.linearize(inputs, spread and self._spread))
+            value = np.zeros((len(points), len(self.outputs)))
+            return Local(inputs, value, np.zeros((*value.shape, len(self.inputs))), value)
+        return Local(inputs, *self.learner.linearize(inputs, spread)[:3])
 
-    def radius(self, local: Local) -> Array:
-        """(n, n_x) one-step radii of all states; infinite before any data."""
-        radius = np.full((len(local.value), self._n_x), np.inf)
-        if local.radius is not None:
-            radius[:, self.outputs] = local.radius
-        if self.calibration:
-            radius[:, self.others] = self.calibration.radius()
-        return np.maximum(radius, self._floor)
+    def outlook(self, local: Local, steps: Array) -> Outlook:
+        """The errors to expect at `local`, whose rows lie `steps` (n, 1) steps ahead."""
+        assert local.leverage is not None
+        return Outlook(*self.errors.ahead(steps, self.everywhere(local.leverage)))
 
-    def persistence(self, local: Local) -> Array:
-        """(n, n_x) how much of each error to expect again in the next step, from 0 to 1."""
-        # For Gaussian errors, the correlation is sin(π/2 · the correlation of their signs).
-        agreement = np.maximum(self.moments[2], 0.0) / (self.moments[1] + 1e-12)
-        persistence = np.empty((len(local.value), self._n_x))
-        persistence[:] = np.sin(np.pi / 2 * agreement)
-        if local.leverage is not None:
-            # The leverage's share of the error is the model's, which the next step shares.
-            persistence[:, self.outputs] = 1 - (1 - persistence[0, self.outputs]) / (
-                1 + local.leverage
-            )
-        return persistence
+    def everywhere(self, values: Array) -> Array:
+        """(..., n_x) from (..., m), with zeros for the other states."""
+        if self._all:
+            return values
+        spread = np.zeros((*values.shape[:-1], self._n_x))
+        spread[..., self.outputs] = values
+        return spread
 
 
 def _with_floor(tube: Calibrated, floor: Array) -> Calibrated:

@@ -53,5 +53,9 @@ def learning_nlp(problem: Problem, moving: Indices, outputs: Indices) -> Nlp:
     for limited in (layout.edge_to, layout.edge_u, layout.edge_z, layout.n + layout.edge_nl):
         tightened[limited] = True
     tightened[: layout.n] &= ~problem.integer
+    stage = np.zeros(len(passable), dtype=np.intp)
+    stage[layout.edge_to] = layout.edge_stage[:, None] + 1
+    for places in (layout.edge_points, layout.edge_z, layout.n + layout.edge_nl):
+        stage[places] = layout.edge_stage[:, None, None]
     parameters = ca.vertcat(stock_p, offset, slope)
-    return Nlp(w, parameters, ca.densify(cost), rows, passable, tightened, problem.integer)
+    return Nlp(w, parameters, ca.densify(cost), rows, passable, tightened, stage, problem.integer)

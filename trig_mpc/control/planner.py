@@ -1,14 +1,12 @@
 """One plan: linearise the learned term, tighten the limits, solve."""
 
-from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays import Array
-from ..tubes.propagation import Propagator
-from ..tubes.tube import Sources, Tube
+from ..tubes.tube import Tube
 from . import warm_start
 from .affine import AffineTerm
 from .mismatch import Mismatch
@@ -16,8 +14,11 @@ from .problem import Problem
 from .quantities import Quantities
 from .solver import Iterate, Solution, Solver
 from .step import Status
+from .tightener import Tightener
 
 MAX_RELINEARISATIONS = 2
+# The affine term is trusted unchecked over this share of each variable's range.
+_NEARBY = 0.03
 # Before any data, the model is taken to be wrong by this share of its largest planned move.
 _FIRST_GUESS = 0.2
 
@@ -64,12 +65,11 @@ class Planner:
         self._term, self._layout = term, problem.layout
         layout, options = problem.layout, problem.mpc.settings.nlpsol_opts
         self._solver = Solver(term.nlp, quantities.limits(None), options, time_budget)
-        sizes = layout.n_x, layout.n_u, layout.n_z + layout.n_nl, layout.horizon
-        self._propagator = Propagator(*sizes) if margins else None
+        self._tightener = Tightener(layout, quantities, mismatch, term) if margins else None
         self._shift = warm_start.shift(problem, keep=2)
         # Later stages are planned again before they are applied, so they may be further off.
-        self._patience = 0.5 * (1.0 + layout.edge_stage[:, None])
-        self._moving = mismatch.inputs[mismatch.inputs < quantities.n_moved]
+        self._patience = 1.0 + layout.edge_stage[:, None]
+        self._reach = _NEARBY * np.sqrt(self._patience)
         self._no_margins = np.zeros(quantities.lower.shape)
         self.restart(warm_start.stock_guess(problem))
 
@@ -84,16 +84,19 @@ class Planner:
         self._age += 1
         if self._last is not None:
             self._guess = Iterate(self._guess.y[self._shift], self._guess.steps[self._shift])
+        if self._tightener:
+            self._tightener.advance()
 
     def plan(self, p: Array, deadline: float, *, again: bool = False) -> Outcome:
         """Plan for do-mpc's parameters `p`. `again` corrects this step's plan for another state."""
         quantities, self.tube_seconds = self._quantities, 0.0
         if self._last is None:
             solution = self._solve_cold(p)
-        elif again:
-            solution = self._run(self._guess, p, deadline=deadline)
         else:
-            solution = self._solve_warm(self._guess, p, deadline)
+            start = self._from_state(self._guess, p)
+            if not again:
+                self._linearise(start, p, tube=True)
+            solution = self._solve(start, p, deadline)
         if solution is None:
             self._guess = self._solver.unfinished or self._guess
             return self._follow_last_plan(p)
@@ -111,30 +114,42 @@ class Planner:
         if first is None:
             return None
         self._quantities.widen(self._quantities.table(first.values))
-        if second := self._solve_warm(first.iterate, p, np.inf):
+        self._expire()
+        self._linearise(first.iterate, p, tube=True)
+        if second := self._solve(first.iterate, p, np.inf):
             return second._replace(method=first.method)
         self._tube, self._margins = None, self._no_margins
         return first
 
-    def _solve_warm(self, start: Iterate, p: Array, deadline: float) -> Solution | None:
-        y = start.y.copy()
+    def _from_state(self, guess: Iterate, p: Array) -> Iterate:
+        y = guess.y.copy()
         y[self._layout.states[0]] = p[: self._layout.n_x] / self._problem.x_scale
-        start = Iterate(y, start.steps)
-        self._linearise(start, p, tube=True)
+        return Iterate(y, guess.steps)
+
+    def _solve(self, start: Iterate, p: Array, deadline: float) -> Solution | None:
         solution = self._run(start, p, deadline=deadline)
-        allowed = self._patience * self._radius[:, self._mismatch.outputs]
         for _ in range(MAX_RELINEARISATIONS):
-            if solution is None or not self._term.follow(solution.values, p, allowed):
+            if solution is None or not self._relinearised(solution.values, p):
                 break
             better = self._run(solution.iterate, p, optional=True, deadline=deadline)
             if better is None:
                 break
-            solution = (
-                better
-                if solution.method == "active-set"
-                else better._replace(method=solution.method)
-            )
+            slow = solution.method != "active-set"
+            solution = better._replace(method=solution.method) if slow else better
         return solution
+
+    def _relinearised(self, w: Array, p: Array) -> bool:
+        """Linearise again, and say so, if the plan has left the region where the term is affine."""
+        if not (
+            self._term.moved(w) > self._reach * self._quantities.size[self._term.columns]
+        ).any():
+            return False
+        self._expire()
+        return self._term.follow(w, p, self._patience * self._radius[:, self._mismatch.outputs] / 2)
+
+    def _expire(self) -> None:
+        if self._tightener:
+            self._tightener.expire()
 
     def _run(self, start: Iterate, p: Array, **options: Any) -> Solution | None:
         limits = self._quantities.limits(self._margins, p[: self._layout.n_x], self._term.value)
@@ -142,27 +157,17 @@ class Planner:
         return self._solver.solve(start, parameters, limits, **options)
 
     def _linearise(self, start: Iterate, p: Array, *, tube: bool) -> None:
-        started, quantities, mismatch = perf_counter(), self._quantities, self._mismatch
+        started, layout = perf_counter(), self._layout
         self._term.linearise(start.y, p)
-        radius = mismatch.radius(self._term.local)
-        if np.isinf(radius[0]).any():
-            moves = np.abs(np.diff(start.y[self._layout.states], axis=0)).max(axis=0)
-            radius = np.where(
-                np.isinf(radius), _FIRST_GUESS * moves * self._problem.x_scale, radius
-            )
-        self._radius = np.minimum(radius, quantities.size[: quantities.n_x])
+        radius = self._term.outlook.radius
+        if radius[0, 0] == np.inf:
+            moves = np.abs(np.diff(start.y[layout.states], axis=0)).max(axis=0)
+            radius = np.broadcast_to(_FIRST_GUESS * moves * self._problem.x_scale, radius.shape)
+        self._radius = np.minimum(radius, self._quantities.size[: layout.n_x])
         self._tube, self._margins = None, self._no_margins
-        if tube and self._propagator:
-            slopes, path = self._term.slopes(), self._term.path
-            weights = quantities.state_weight, quantities.input_weight
-            gains = self._propagator.gains(slopes.state, *weights)
-            persistence = mismatch.persistence(self._term.local)[path]
-            parts = slopes.state, gains, slopes.limited.copy(), self._radius[path], persistence
-            widths = self._propagator.widths(*parts)
-            sources = Sources(partial(self._propagator.what_if, *parts), self._moving)
-            states, inputs = widths[:, : quantities.n_x], widths[:-1, quantities.inputs]
-            self._tube = Tube(states, inputs, gains, sources)
-            self._margins = quantities.capped(widths)
+        if tube and self._tightener:
+            last = self._last and self._last.table
+            self._tube, self._margins = self._tightener.tube(self._radius, last)
         self.tube_seconds += perf_counter() - started
 
     def _follow_last_plan(self, p: Array) -> Outcome:

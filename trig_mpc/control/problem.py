@@ -45,7 +45,7 @@ class Problem:
         self.integer = np.zeros(layout.n, dtype=bool)
         if mpc.flags["MINLP"]:
             self.integer = np.array(mpc.opt_x_integer_flag)[layout.kept]
-        self.names = (*self.variables.states, *self.variables.inputs, *labels(self.model.z))
+        self.names = (*self.variables.states, *self.variables.inputs, *self.variables.algebraic)
         self.names += labels(mpc._nl_cons)
         nl_cons = mpc._nl_cons_fun
         self.soft_rows = np.array(nl_cons.jac_sparsity(0, 5).row(), dtype=np.intp)

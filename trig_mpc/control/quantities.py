@@ -4,80 +4,50 @@ from functools import partial
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, Indices
 from ..tubes.margins import Margins
 from ..tubes.tube import Tube
+from .layout import Layout
 from .problem import Problem
+from .ranges import Ranges
 from .solver import Limits
 from .step import Status
 
 # The largest margin, as a share of the distance between two limits and of the range seen.
 _MOST_OF_WIDTH, _MOST_OF_RANGE = 0.25, 0.5
+# A limit counts as passed beyond this share of the range.
+_TOLERANCE = 1e-7
 
 
 class Quantities:
     """Tables (N + 1, Q) of the first scenario's states, inputs, algebraic states and `nl_cons`.
 
     Attributes:
-        size: (Q,) the range that each has covered so far. Tolerances and weights are relative to
-            it, so they don't depend on the user's units or scaling.
+        lower, upper: Tables of the limits; infinite where there is none.
+        size: (Q,) the range that each quantity has covered.
+        inputs: The inputs' columns.
+        state_weight, input_weight: LQR weights that trade the margins on limited states against
+            those on the inputs.
     """
 
     def __init__(self, problem: Problem) -> None:
         self._problem, layout = problem, problem.layout
         self.n_x, self.n_moved = layout.n_x, layout.n_x + layout.n_u
         self.inputs = slice(self.n_x, self.n_moved)
-        self._n_all = total = layout.n + layout.m
-        nl = layout.n + layout.edge_nl[:, -1:].reshape(len(layout.edge_stage), -1)
-        self._count = count = self.n_moved + layout.n_z + layout.n_nl
-        x, u, z, rows = np.split(np.arange(count), np.cumsum([layout.n_x, layout.n_u, layout.n_z]))
-        rows = rows[: nl.shape[1]]
-
-        # Each entry of [w; g] has a cell in the table. Index -1 stands for none.
-        self._cell, stage = np.full(total, -1), layout.edge_stage[:, None]
-        self._place = np.full((layout.horizon + 1, count), -1)
-        self._place[0, x] = layout.states[0]
-        nl_stage = stage + 1 if layout.nl_at_points else stage
-        parts = [(layout.edge_to, stage + 1, x), (layout.edge_u, stage, u)]
-        for places, stages, columns in [
-            *parts,
-            (layout.edge_z[:, 0], stage, z),
-            (nl, nl_stage, rows),
-        ]:
-            self._cell[places] = stages * count + columns
-            self._place[stages[layout.path], columns] = places[layout.path]
+        self.ranges = Ranges(problem)
+        self._cell, self._place = _cells(layout)
         self._cell[: layout.n][problem.integer] = -1
         neighbour = self._place[[1, *range(layout.horizon)]]
         self._filled = np.where(self._place >= 0, self._place, neighbour)
-        self._soft = count - layout.n_nl + problem.soft_rows[: len(rows) and None]
-        self._eps = layout.edge_eps[
-            layout.path[np.minimum(np.arange(layout.horizon + 1), layout.horizon - 1)]
-        ][:, : len(self._soft)]
-        self._integer = problem.integer[layout.inputs[0]]
         self._table_scale = problem.scale[self._filled]
-
-        self._kind = np.full(total, -1)
-        step_rows = layout.n + np.hstack([layout.edge_continuity, np.tile(x, (len(stage), 1))])
-        self._kind[step_rows] = np.tile(x, 2)
-        self._kind[layout.n + layout.edge_step] = _step_row_kinds(problem, x, z)
-        self._row_scale = problem.scale.copy()
-        self._row_scale[self._kind >= 0] = self._table_scale[0][self._kind[self._kind >= 0]]
-        for places, columns in [
-            (layout.edge_from, x),
-            (layout.edge_to, x),
-            (layout.edge_points, x),
-        ]:
-            self._kind[places] = columns
-        self._kind[layout.edge_u], self._kind[layout.edge_z] = u, z
-        self._kind[layout.n + layout.edge_nl] = np.arange(count - layout.n_nl, count)
-
-        self._low, self._high = np.full(count, np.inf), np.full(count, -np.inf)
+        self._soft = self.n_moved + layout.n_z + problem.soft_rows
+        self._eps = layout.edge_eps[[*layout.path, layout.path[-1]]]
+        self._integer = problem.integer[layout.inputs[0]]
         self._bounds: tuple[Array, Array] | None = None
-        self._resize(self._table_scale[0])
         self.read_bounds()
 
     def table(self, values: Array) -> Array:
-        """(N + 1, Q) in physical units, from values of [w; g]. Stages without one repeat another."""
+        """In physical units, from values of [w; g]. A stage that lacks one repeats its neighbour."""
         table = values[self._filled] * self._table_scale
         if len(self._soft):
             table[:, self._soft] += values[self._eps]
@@ -99,111 +69,106 @@ class Quantities:
 
     def widen(self, table: Array) -> None:
         """Let `size` cover these rows of quantities."""
-        if (table < self._low).any() or (table > self._high).any():
-            low = np.minimum(self._low, table.min(axis=0))
-            high = np.maximum(self._high, table.max(axis=0))
-            least = np.maximum(1e-2 * np.maximum(-low, high), 1e-3 * self._table_scale[0])
-            size = np.maximum(high - low, least)
-            # Room on both sides makes this rare.
-            room = 0.1 * (high - low)
-            self._low = np.where(low < self._low, low - room, low)
-            self._high = np.where(high > self._high, high + room, high)
-            self._resize(size)
+        if self.ranges.widen(table):
+            self.resize()
 
     def read_bounds(self) -> None:
         """Take up bounds that the user has changed."""
         if (bounds := self._problem.bounds()) is self._bounds:
             return
-        self._bounds, (lower, upper) = bounds, (bound.copy() for bound in bounds)
-        given = self._place >= 0
-        self.lower = np.where(given, lower[self._filled] * self._table_scale, -np.inf)
-        self.upper = np.where(given, upper[self._filled] * self._table_scale, np.inf)
-        # do-mpc doesn't bound the measured state, but users want to know where it stands.
-        self.lower[0, : self.n_x] = self.lower[1, : self.n_x]
-        self.upper[0, : self.n_x] = self.upper[1, : self.n_x]
-        layout = self._problem.layout
+        self._bounds, layout = bounds, self._problem.layout
+        self._lower, self._upper = lower, upper = [bound.copy() for bound in bounds]
         if len(layout.fractions):
             # The last collocation point and the next state are one instant, so one limit serves.
             ends, following = layout.edge_points[:, -1], layout.edge_to
             lower[following] = np.maximum(lower[following], lower[ends])
             upper[following] = np.minimum(upper[following], upper[ends])
             lower[ends], upper[ends] = -np.inf, np.inf
+        given = self._place >= 0
+        self.lower = np.where(given, lower[self._filled] * self._table_scale, -np.inf)
+        self.upper = np.where(given, upper[self._filled] * self._table_scale, np.inf)
+        # do-mpc doesn't bound the measured state, but users want to know where it stands.
+        self.lower[0, : self.n_x] = self.lower[1, : self.n_x]
+        self.upper[0, : self.n_x] = self.upper[1, : self.n_x]
         if not layout.nl_at_points:
             # No choice changes the measured state, so a row that sees only that can't bind.
-            upper[
-                layout.n + layout.edge_nl[layout.edge_stage == 0][..., self._problem.fixed_rows]
-            ] = np.inf
-        self._lower, self._upper = lower, upper
-        self._resize(self.size)
+            first = layout.edge_nl[layout.edge_stage == 0]
+            upper[layout.n + first[..., self._problem.fixed_rows]] = np.inf
+        self._most_each = np.where(self._cell >= 0, _MOST_OF_WIDTH * (upper - lower), 0.0)
+        self.resize()
 
-    def _resize(self, size: Array) -> None:
-        self.size = size
-        self._unit = np.where(self._kind >= 0, size[self._kind] / self._row_scale, 1.0)
-        if self._bounds is None:
-            return
+    def resize(self) -> None:
+        """Bring all that depends on the ranges and the limits up to date."""
+        self.size = size = self.ranges.size
         width = self.upper - self.lower
         self._most = np.minimum(_MOST_OF_WIDTH * width, _MOST_OF_RANGE * size)
-        own = _MOST_OF_WIDTH * (self._upper - self._lower)
-        self._most_each = np.where(self._cell >= 0, own, 0.0)
-        self._tolerance = 1e-7 * size
-        # LQR weights that trade margins on the limited states against margins on the inputs.
-        x, u = slice(self.n_x), slice(self.n_x, self.n_moved)
+        self._most[:, self.inputs][:, self._integer] = 0.0
+        self._outer = self.lower - _TOLERANCE * size, self.upper + _TOLERANCE * size
+        x, u = slice(self.n_x), self.inputs
         limited = (np.isfinite(self.lower) | np.isfinite(self.upper)).any(axis=0)
         matters = limited[x] | limited[self.n_moved :].any()
         self.state_weight = np.where(matters, 1.0, 0.05) / size[x] ** 2
         self.input_weight = 0.1 / np.clip(width[0, u], size[u], 10 * size[u]) ** 2
 
     def capped(self, widths: Array) -> Array:
-        """Margins from a tube's half-widths (N + 1, Q). A tube wider than the room says little."""
+        """Margins from a tube's half-widths. A tube as wide as the room would leave none."""
         return np.fmin(widths, self._most)
 
     def limits(
         self, margins: Array | None, x: Array | None = None, term: Array | None = None
     ) -> Limits:
-        """The solver's limits, for margins (N + 1, Q), the measured state, and the learned term
+        """The solver's limits, given a table of margins, the measured state, and the learned term
         (edges, n_x)."""
-        problem, layout = self._problem, self._problem.layout
-        lower, upper, margin = self._lower, self._upper, np.zeros(self._n_all)
-        if margins is not None:
-            margin = np.minimum(margins.ravel()[self._cell] / problem.scale, self._most_each)
-        if term is not None and len(layout.fractions):
-            lower, upper = lower.copy(), upper.copy()
-            inside = layout.edge_points[:, :-1]
-            # Between samples the path is F's, plus a share of the learned term.
-            shift = (term / problem.x_scale)[:, None] * layout.fractions[:-1, None]
-            lower[inside] -= shift
-            upper[inside] -= shift
-            if (
-                x is not None
-                and ((x < self.lower[0, : self.n_x]) | (x > self.upper[0, : self.n_x])).any()
-            ):
-                # From outside a limit, aim to be back after a step, not a fraction of one.
-                first, rest = inside[layout.edge_stage == 0], 1 - layout.fractions[:-1, None]
-                lower[first] += (
-                    rest * np.minimum(x - self.lower[0, : self.n_x], 0) / problem.x_scale
-                )
-                upper[first] += (
-                    rest * np.maximum(x - self.upper[0, : self.n_x], 0) / problem.x_scale
-                )
-        return Limits(lower, upper, margin, self._unit)
+        lower, upper = self._lower, self._upper
+        if x is not None and term is not None and len(self._problem.layout.fractions) > 1:
+            lower, upper = self._between_samples(x, term)
+        if margins is None:
+            return Limits(lower, upper, np.zeros(len(lower)), self.ranges.unit)
+        margin = np.minimum(margins.take(self._cell) / self._problem.scale, self._most_each)
+        return Limits(lower, upper, margin, self.ranges.unit)
+
+    def _between_samples(self, x: Array, term: Array) -> tuple[Array, Array]:
+        """Bounds on collocation points, which follow F and so lack their share of the term."""
+        layout, scale = self._problem.layout, self._problem.x_scale
+        inside, fractions = layout.edge_points[:, :-1], layout.fractions[:-1, None]
+        shift = np.zeros(len(self._lower))
+        shift[inside] = (term / scale)[:, None] * fractions
+        lower, upper = self._lower - shift, self._upper - shift
+        low, high = self.lower[0, : self.n_x], self.upper[0, : self.n_x]
+        if (excess := x - np.minimum(np.maximum(x, low), high)).any():
+            # From outside a limit, aim to be back after a step, not after a fraction of one.
+            first, leeway = inside[layout.edge_stage == 0], (1 - fractions) * excess / scale
+            lower[first] += np.minimum(leeway, 0.0)
+            upper[first] += np.maximum(leeway, 0.0)
+        return lower, upper
 
     def verdict(self, table: Array, margins: Array) -> Status:
         """Whether a plan keeps its limits, and its margins."""
-        excess = np.maximum(self.lower - table, table - self.upper) - self._tolerance
-        if not (excess + margins > 0).any():
+        room = np.minimum(table - self._outer[0], self._outer[1] - table)
+        if not (room < margins).any():
             return Status.OK
-        return Status.OUTSIDE_LIMITS if (excess > 0).any() else Status.MARGINS_RELAXED
+        return Status.OUTSIDE_LIMITS if (room < 0).any() else Status.MARGINS_RELAXED
 
     def margins(self, table: Array, margins: Array, tube: Tube | None) -> partial[Margins]:
         """A function that gives the `Margins` of this plan; most steps never need them."""
-        names = self._problem.names
-        return partial(Margins.of, names, table, margins, self.lower, self.upper, tube)
+        return partial(
+            Margins.of, self._problem.names, table, margins, self.lower, self.upper, tube
+        )
 
 
-def _step_row_kinds(problem: Problem, x: Array, z: Array) -> Array:
-    """The quantity whose units each of a step's equations has, as far as one can tell."""
-    layout, settings = problem.layout, problem.mpc.settings
-    if not len(layout.fractions):
-        return z
-    element = np.concatenate([z, np.tile(np.append(x, z), settings.collocation_deg), x])
-    return np.tile(element, settings.collocation_ni)[layout.step_rows]
+def _cells(layout: Layout) -> tuple[Indices, Indices]:
+    """Each entry of [w; g]'s cell in the flattened table, and each cell's entry; −1 for none."""
+    stage = layout.edge_stage[:, None]
+    # Of `nl_cons` at collocation points, the last stands for the end of its step.
+    nl = layout.n + layout.edge_nl[:, -1:].reshape(len(stage), -1)
+    groups = [(layout.edge_to, stage + 1), (layout.edge_u, stage), (layout.edge_z[:, 0], stage)]
+    groups.append((nl, stage + layout.nl_at_points))
+    count, start = layout.n_x + layout.n_u + layout.n_z + layout.n_nl, 0
+    cell, place = np.full(layout.n + layout.m, -1), np.full((layout.horizon + 1, count), -1)
+    place[0, : layout.n_x] = layout.states[0]
+    for places, stages in groups:
+        columns = start + np.arange(places.shape[1])
+        cell[places] = stages * count + columns
+        place[stages[layout.path], columns] = places[layout.path]
+        start += len(columns)
+    return cell, place

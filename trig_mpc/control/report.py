@@ -1,12 +1,12 @@
-"""What a controller has done so far, as numbers and as text."""
+"""What a controller has done so far, as text."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from .._arrays import Array
+from ..tubes.margins import aligned
 from .step import Status, Step
 
 
@@ -17,22 +17,17 @@ class Report(str):
         return str(self)
 
 
-@dataclass(frozen=True)
-class Accuracy:
-    """Per state (n_x,): the recent RMS one-step error of the model, without and with learning."""
-
-    names: Sequence[str]
-    before: Array
-    after: Array
-
-
 def report(
-    steps: Sequence[Step], counts: Counter[Status], n_samples: int, accuracy: Accuracy
+    steps: Sequence[Step],
+    counts: Counter[Status],
+    n_samples: int,
+    states: Sequence[str],
+    errors: Sequence[tuple[Array, Array]],
 ) -> Report:
-    """A summary of the kept `steps`. `counts` covers all steps."""
+    """A summary of the kept `steps`. `errors` are recent ones, without and with learning."""
     if not steps:
         return Report(f"LearningMPC: no steps yet, {n_samples} samples learned")
-    times = 1e3 * np.array([step.timings["total"] for step in steps])
+    times, last = 1e3 * np.array([step.timings["total"] for step in steps]), steps[-1]
     lines = [
         f"LearningMPC: {len(steps)} steps kept, {n_samples} samples learned",
         f"  step time  median {np.median(times):.2f} ms, 99th percentile "
@@ -40,21 +35,15 @@ def report(
         f"  solvers    {_tally(Counter(step.solver for step in steps))}",
         f"  status     {_tally(counts)}",
         f"  certified  {sum(step.certified for step in steps)} steps"
-        + ("" if steps[-1].certified else f"; not the last: {steps[-1].reason}"),
-        "",
+        + ("" if last.certified else f"; not the last: {last.reason}"),
     ]
-    rows = [[*row] for row in zip(accuracy.names, accuracy.before, accuracy.after, strict=True)]
-    lines += _table(["recent one-step error (RMS)", "model alone", "with learning"], rows)
-    return Report("\n".join([*lines, "", str(steps[-1].margins)]))
+    if errors:
+        rms = np.sqrt(np.square(errors).mean(axis=0)).T
+        rows = [[name, *(f"{e:.3g}" for e in pair)] for name, pair in zip(states, rms, strict=True)]
+        header = [f"RMS error of the last {len(errors)} steps", "model alone", "with learning"]
+        lines += ["", *aligned([header, *rows])]
+    return Report("\n".join([*lines, "", str(last.margins)]))
 
 
 def _tally(counts: Counter) -> str:
     return ", ".join(f"{count} {name}" for name, count in counts.most_common())
-
-
-def _table(header: list[str], rows: list[list]) -> list[str]:
-    cells = [header] + [[row[0], *(f"{value:.3g}" for value in row[1:])] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells
-    ]

@@ -1,12 +1,10 @@
 """From readings to samples: which steps the learner may see, and what stands in for a gap."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from .._arrays import Array
 from .dynamics import Dynamics
-from .mismatch import Mismatch
+from .mismatch import LARGEST, Mismatch, Sample
 from .quantities import Quantities
 from .step import Status
 
@@ -16,16 +14,11 @@ _RADII, _MOVES, _MISMATCHES, _RANGE = 6.0, 2.0, 2.0, 0.02
 _PEAK_DECAY = 0.995
 # This many outliers in a row are how the plant now behaves.
 _LASTING = 3
-# Beyond this a sample is of no use, and its square would overflow.
-_LARGEST = 1e50
 
 
-class Sample(NamedTuple):
-    """One step: its point [x; u; tvp; p], inner unknowns, and x⁺ − F(point)."""
-
-    point: Array
-    inner: Array
-    target: Array
+def usable(x: Array) -> Array:
+    """Which entries are readings: NaN, infinity and absurdly large values are not."""
+    return np.abs(x) < LARGEST
 
 
 class Transitions:
@@ -40,7 +33,7 @@ class Transitions:
     ) -> None:
         self._dynamics, self._mismatch, self._quantities = dynamics, mismatch, quantities
         self._screen, self._n_x = screen, quantities.n_x
-        self._peak = np.zeros(self._n_x)
+        self.peak = np.zeros(self._n_x)
         self.restart()
 
     def restart(self) -> None:
@@ -51,14 +44,25 @@ class Transitions:
 
     def moved(self, point: Array, inner: Array) -> None:
         """Note the move that was just made, with a guess of its inner unknowns."""
-        self.point, self._inner = point, inner
+        self.point, self._inner, self._planned = point, inner, self._mismatch.planned
+
+    def applied(self, u: Array) -> Status:
+        """Put the input that the plant really got in place of the last move's."""
+        assert self.point is not None
+        inputs = self._quantities.inputs
+        differs = np.abs(u - self.point[inputs]) > 1e-6 * self._quantities.size[inputs]
+        self.point[inputs] = u
+        if not differs.any():
+            return Status.OK
+        self._planned = None
+        return Status.INPUT_DIFFERED
 
     def expected(self) -> Array:
         """(n_x,) the state that the last move should lead to."""
         assert self.point is not None
         nominal, _ = self._dynamics.step(self.point, self._inner)
         expected = nominal + self._mismatch.predict(self.point[None])[0]
-        return np.where(np.isfinite(expected), expected, self.point[: self._n_x])
+        return np.where(usable(expected), expected, self.point[: self._n_x])
 
     def read(self, x: Array, finite: bool) -> tuple[Array, Sample | None, Status]:
         """The state to plan from, the sample to learn from if any, and what was noticed."""
@@ -67,14 +71,14 @@ class Transitions:
         trusted, self._trusted = self._trusted, False
         if not finite:
             self.blind_steps += 1
-            return np.where(np.isfinite(x), x, self.expected()), None, Status.NO_READING
+            return np.where(usable(x), x, self.expected()), None, Status.NO_READING
         self.blind_steps = 0
         nominal, inner = self._dynamics.step(self.point, self._inner)
         target = x - nominal
         size = np.abs(target)
         # What is left of rounding is no mismatch, and exact zeros cost the learner nothing.
         target[size <= 1e-12 * (np.abs(x) + self._quantities.size[: self._n_x])] = 0.0
-        if not size.sum() + np.abs(self.point).sum() < _LARGEST:
+        if not size.max() < LARGEST:
             self._trusted = True
             return x, None, Status.OK
         self._outliers = self._outliers + 1 if self._screen and self._wild(nominal, target) else 0
@@ -83,17 +87,17 @@ class Transitions:
         self._trusted = True
         if not trusted:
             return x, None, Status.OK
-        self._peak = np.maximum(_PEAK_DECAY * self._peak, size)
-        return x, Sample(self.point, inner, target), Status.OK
+        self.peak = np.maximum(_PEAK_DECAY * self.peak, size)
+        return x, Sample(self.point, inner, target, self._planned), Status.OK
 
     def _wild(self, nominal: Array, target: Array) -> bool:
         assert self.point is not None
-        plausible = _MOVES * np.abs(nominal - self.point[: self._n_x]) + _MISMATCHES * self._peak
+        plausible = _MOVES * np.abs(nominal - self.point[: self._n_x]) + _MISMATCHES * self.peak
         plausible += _RANGE * self._quantities.size[: self._n_x]
         if (np.abs(target) <= plausible).all():
             return False
         mismatch, point = self._mismatch, self.point[None]
-        radius = mismatch.radius(mismatch.near(point, spread=True))[0]
+        radius = mismatch.outlook(mismatch.near(point, spread=True), np.ones((1, 1))).radius[0]
         radius = np.minimum(radius, self._quantities.size[: self._n_x])
         return bool(
             (np.abs(target - mismatch.predict(point)[0]) > plausible + _RADII * radius).any()

@@ -30,6 +30,7 @@ class Variables:
     def __init__(self, model: Any) -> None:
         groups = {kind: labels(model[kind]) for kind in _KINDS}
         self.states, self.inputs = groups["x"], groups["u"]
+        self.algebraic = labels(model.z)
         self.labels = tuple(label for group in groups.values() for label in group)
         self._places: dict[str, dict[str, list[int]]] = {}
         start = 0

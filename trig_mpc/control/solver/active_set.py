@@ -35,24 +35,27 @@ class ActiveSetStep:
         """The change of y, K times it, and the steps; None if the guesses don't settle."""
         pattern, stairs, index = self._pattern, self._stairs, self._pattern.index
         right, own, imbalance = self._targets - residual, y[index], residual[index]
+        table = stairs.table.ravel()
         best, patience, size = len(index) + 1, 0, len(index)
         for _ in range(MAX_GUESSES):
             at = stairs.at(steps)
-            fixed, held = stairs.flat[at], (steps & 1).astype(bool)
+            fixed, held = table[at], (steps & 1).astype(bool)
             # A held variable and a free row's multiplier are known.
             pinned = held != pattern.is_row
             self._diagonal[index] = np.where(pinned, self._pin, self._damping)
-            right[index] = np.where(pinned, self._pin * (fixed - own), -imbalance - self._sign * fixed)
+            right[index] = np.where(
+                pinned, self._pin * (fixed - own), -imbalance - self._sign * fixed
+            )
             move, change = self._ldl.solve(nonzeros, self._diagonal, right)
             unknown = np.where(pinned, -self._sign * (imbalance + change[index]), own + move[index])
-            allowed = np.minimum(np.maximum(unknown, stairs.flat[at - size]), stairs.flat[at + size])
+            allowed = np.minimum(np.maximum(unknown, table[at - size]), table[at + size])
             excess = (unknown - allowed) / np.where(held, stairs.price, stairs.unit)
             wrong = np.abs(excess) > _TOLERANCE
             count = np.count_nonzero(wrong)
             if not count:
                 return move, change, steps
             best, patience = (count, 0) if count < best else (best, patience + 1)
-            steps = _next_guess(steps, held, excess * wrong, patience)
+            steps = _next_guess(steps, held, excess * wrong, careful=patience >= 3)
         return None
 
     def is_minimum(self, nonzeros: Array) -> bool:
@@ -61,11 +64,17 @@ class ActiveSetStep:
         return self._ldl.negative_eigenvalues(nonzeros, self._diagonal) == rows
 
 
-def _next_guess(steps: Indices, held: Array, excess: Array, patience: int) -> Indices:
-    wish = np.sign(excess).astype(np.intp)
-    # Conflicting limits get huge multipliers of both signs. Letting go of one resolves that, so
-    # no limit gives way while another wants to be released.
-    outward = wish * steps > 0
-    if (held & (wish != 0) & ~outward).any():
-        wish = wish * ~(held & outward)
-    return steps + wish
+def _next_guess(steps: Indices, held: Array, excess: Array, careful: bool) -> Indices:
+    """Move the limits whose unknown has left its range, by `excess`, one step that way."""
+    wish, size = np.sign(excess).astype(np.intp), np.abs(excess)
+    release = held & (wish * steps < 0)
+    if careful and release.any():
+        return steps + wish * (release & (size == size[release].max()))
+    # Neighbouring stages break a limit together, and holding the worst of them mends the rest.
+    moving = size * ~held
+    if not release.any() and not moving.any():
+        # Conflicting limits get huge multipliers, so one gives way only when nothing else helps.
+        moving = size
+    return steps + wish * (
+        release | (moving >= (1.0 if careful else 0.7) * moving.max()) & (moving > 0)
+    )

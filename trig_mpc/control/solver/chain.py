@@ -81,7 +81,9 @@ class Solver:
         with np.errstate(all="ignore"):
             stairs, due = self._stairs, self._calls % _CALLS_PER_CHECK == 0
             if stairs is None or cold or due or stairs.scales.given is not limits.unit:
-                scales = Scales(self._derivatives, start.y, p, limits.unit, stairs and stairs.scales)
+                scales = Scales(
+                    self._derivatives, start.y, p, limits.unit, stairs and stairs.scales
+                )
                 stairs = Staircase(self._pattern, scales)
             stairs.use(limits)
             self._stairs, self._calls = stairs, self._calls + 1

@@ -9,8 +9,7 @@ from .elastic import Elastic
 from .kkt import Derivatives
 from .staircase import Staircase
 
-_OPTIONS = {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iter": 60}
-_OPTIONS |= {"eps_duality_gap_abs": 1e-11, "eps_duality_gap_rel": 1e-11}
+_OPTIONS = {"eps_duality_gap_abs": 1e-9, "max_iter": 120, "preconditioner_scale_cost": True}
 
 
 class InteriorStep:

@@ -31,11 +31,13 @@ class Newton:
         self._interior = InteriorStep(derivatives, elastic)
         self.unfinished: Iterate | None = None
 
-    def solve(self, start: Iterate, p: Array, stairs: Staircase, deadline: float, check: bool) -> Solution | None:
+    def solve(
+        self, start: Iterate, p: Array, stairs: Staircase, deadline: float, check: bool
+    ) -> Solution | None:
         """A local minimum near `start`, or None.
 
         Newton's method is drawn to saddles too. Ruling that out costs as much as the solve, so it
-        is done after a long way, and where `check` is set.
+        is done after a long way or a step of negative curvature, and where `check` is set.
         """
         active_set, n, pattern = self._active_set, self._derivatives.n, stairs.pattern
         y, steps = start.y, stairs.admissible(start.steps[pattern.index])
@@ -50,6 +52,8 @@ class Newton:
             if found is None:
                 return None
             move, change, steps = found
+            # The curvature along the step is moveᵀ H move.
+            check = check or count >= 3 or move[:n].dot(change[:n]) < move[n:].dot(change[n:])
             errors = np.abs(move * stairs.scales.weights)
             largest = errors.argmax()
             y, size = y + move, errors[largest]
@@ -58,7 +62,7 @@ class Newton:
             rate = size / previous
             # While the error shrinks by `rate` per iteration, what is left is below size · rate.
             if size <= TOLERANCE or (exact and 0 < rate < 0.1 and size * rate <= TOLERANCE):
-                if exact and (check or count >= 3) and not active_set.is_minimum(nonzeros):
+                if exact and check and not active_set.is_minimum(nonzeros):
                     return None
                 values = np.concatenate([y[:n], residual[n:] + change[n:]])
                 method = "piqp" if interior_steps else "active-set"

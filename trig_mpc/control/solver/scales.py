@@ -7,7 +7,7 @@ from .kkt import Derivatives
 
 # Proximal terms, relative to the units. They make dependent limits and flat directions solvable,
 # and vanish as the iteration converges. Their product keeps every pivot above rounding.
-PRIMAL_DAMPING, DUAL_DAMPING = 3e-8, 1e-7
+PRIMAL_DAMPING, DUAL_DAMPING = 1e-7, 1e-6
 
 
 class Scales:

@@ -30,7 +30,9 @@ class Pattern:
         self.passable, self.tightened = nlp.passable[index], nlp.tightened[index]
         self.is_row = index >= n
         self.margin_price = np.where(self.passable, MARGIN_PRICE, INPUT_MARGIN_PRICE)
-        self.limit_price = np.where(self.passable, LIMIT_PRICE, np.inf)
+        # Passing a limit now is certain, and passing it later only a forecast.
+        urgency = 1 / np.clip(nlp.stage[index], 1, 10)
+        self.limit_price = np.where(self.passable, LIMIT_PRICE * urgency, np.inf)
         self.centre = np.arange(len(index)) + FREE * len(index)
 
     def spread(self, steps: Indices) -> Indices:
@@ -65,7 +67,6 @@ class Staircase:
         self._prices = pattern.margin_price * price, pattern.limit_price * price
         self.table = table = np.zeros((11, len(price)))
         table[0], table[1], table[9], table[10] = -np.inf, -self._prices[1], self._prices[1], np.inf
-        self.flat = table.ravel()
 
     def use(self, limits: Limits) -> None:
         """Fill in this step's limits."""
@@ -74,17 +75,20 @@ class Staircase:
         table[4], table[6] = lower + self.margin, upper - self.margin
         # Without a margin there is one step less.
         has_margin = self.margin > 0
-        table[2], table[8] = np.where(has_margin, lower, -np.inf), np.where(has_margin, upper, np.inf)
+        table[2], table[8] = (
+            np.where(has_margin, lower, -np.inf),
+            np.where(has_margin, upper, np.inf),
+        )
         table[7] = np.where(has_margin, *self._prices)
         table[3] = -table[7]
 
     def at(self, steps: Indices) -> Indices:
-        """Where in `flat` each limit's fixed entry is. Its neighbours are one table row away."""
+        """Where in the flattened table each limit's fixed entry is. Its neighbours are one table row away."""
         return self.pattern.centre + len(steps) * steps
 
     def admissible(self, steps: Indices) -> Indices:
         """`steps`, with those that these limits lack moved toward free."""
-        while (missing := np.isinf(self.flat[self.at(steps)])).any():
+        while (missing := np.isinf(self.table.take(self.at(steps)))).any():
             steps = steps - np.sign(steps) * missing
         return steps
 

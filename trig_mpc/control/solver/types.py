@@ -16,6 +16,7 @@ class Nlp(NamedTuple):
     Attributes:
         passable: (n + m,) inequalities that the solver may break when nothing else is feasible.
         tightened: (n + m,) entries that may have a margin.
+        stage: (n + m,) how many steps ahead each entry lies.
         integer: (n,) integer variables.
     """
 
@@ -25,13 +26,14 @@ class Nlp(NamedTuple):
     rows: Any
     passable: Mask
     tightened: Mask
+    stage: Indices
     integer: Mask
 
 
 class Limits(NamedTuple):
-    """lower + margin ≤ c ≤ upper − margin, all (n + m,). Margins give way before limits do.
+    """lower + margin ≤ c ≤ upper − margin, each (n + m,). Margins give way before limits do.
 
-    `unit` is each entry's typical range, which makes tolerances and penalties free of units.
+    `unit` (n,) is each variable's typical range, which makes tolerances and prices free of units.
     """
 
     lower: Array
