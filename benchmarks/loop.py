@@ -71,8 +71,7 @@ def simulate(
         x[k + 1] = plant.step(x[k], u[k]) + noise[k]
     cost = float(plant.stage_costs(x[:-1], u)[WARM_UP:].sum())
     run = Run(cost, plant.excess(x[1:]), times, failures, statuses, solvers)
-    if records:
-        run.coverage = tube_coverage(plant, records, rng)
+    run.coverage = tube_coverage(plant, records, rng) if records else np.full(plant.horizon, np.nan)
     return run
 
 
