@@ -74,6 +74,8 @@ class PlainLearner(Learner[Estimator]):
             merged.estimator.factor.absorb(later.estimator.factor)
         else:
             merged.estimator.refactor(merged.store.samples())
+        if merged.tube is not None:
+            merged.tube.joined(later.tube)
         merged._choose()
         if self.settings.forgetting == 1:
             samples = merged.store.samples()

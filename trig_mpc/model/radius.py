@@ -66,6 +66,10 @@ class TubeState(ABC):
         """Called after a model with a given basis chose α anew, as after any batch or merge."""
         return
 
+    def joined(self, other: "TubeState | None") -> None:
+        """Called in a merge, before `solved`, with the state of the model that was merged in."""
+        return
+
     def calibrate(self, errors: Array, leverage: Array) -> None:
         """See leave-one-out errors and leverages (n, m) of a batch that was just learned."""
         return
