@@ -307,3 +307,21 @@ def test_calibrated_margins_have_headroom_and_attribution():
     margins = controller.last.margins
     assert 3 < margins.headroom.noise < 200
     assert margins.attribution.noise["v"] + margins.attribution.model_error["v"] > 0.99
+
+
+def test_a_step_without_time_follows_the_backup():
+    rng, tube = np.random.default_rng(0), tm.Certified(noise=CART.noise, norm=CART.norm)
+    options = {"inputs": ["v"], "outputs": ["v"], "time_budget": 1e-6}
+    controller = tm.LearningMPC(
+        CART.mpc(), learner=tm.TrigRidge(basis=CART.basis, tube=tube), **options
+    )
+    run(CART, controller.fit(*CART.log(rng)), rng, 3)
+    assert controller.history[0].certified
+    assert controller.last.status == "backup" and "time budget" in controller.last.reason
+
+
+def test_no_tube_means_no_certificate():
+    learner = fitted()[0].learner
+    controller = tm.LearningMPC(CART.mpc(), inputs=["v"], outputs=["v"], learner=learner, tube=None)
+    controller.make_step([0, 0])
+    assert controller.last.tube is None and not controller.last.certified

@@ -203,3 +203,23 @@ def test_bad_arguments_are_named(options, message):
     model, _ = learned(tm.Certified(noise=NOISE, norm=NORM), n=50)
     with pytest.raises(ValueError, match=message):
         tightened(model, *planned(model), **options)
+
+
+def test_responses_at_a_steady_state_are_those_of_a_plan_that_stays_there():
+    from trig_mpc.tubes.responses import PlanResponse, SteadyResponse
+
+    rng, outputs, radii = np.random.default_rng(0), np.array([2, 0]), np.array([0.3, 2.0])
+    closed, directions, errors = (
+        rng.normal(size=(3, 3)) / 2,
+        rng.normal(size=(5, 3)),
+        rng.random((11, 3)),
+    )
+    steady = SteadyResponse(closed, directions, 11)
+    plan = PlanResponse(np.tile(closed, (11, 1, 1)), np.tile(directions, (11, 1, 1)))
+    grams = radii[:, None, None] ** 2 * np.ones((11, 11))
+    assert steady.worst(errors) == pytest.approx(plan.worst(errors))
+    assert steady.offset(errors[0]) == pytest.approx(plan.offset(np.zeros(3), errors[[0] * 11]))
+    assert steady.size[..., 1] == pytest.approx(np.abs(plan.offset(np.eye(3)[1], 0 * errors)))
+    assert steady.model_error(radii, outputs) == pytest.approx(plan.model_error(grams, outputs))
+    noise = plan.noise(np.tile(radii, (11, 1)), outputs, 0.1)
+    assert steady.noise(radii, outputs, 0.1) == pytest.approx(noise)

@@ -43,8 +43,8 @@ class Audit:
         allowed = allowed + learner.tube_state.largest_noise(self._unseen)
         for row, output in np.argwhere(errors > allowed):
             return (
-                f"{self._names[outputs[output]]} missed its prediction by {errors[row, output]:.3g}, "
-                f"where the assumptions allow {allowed[row, output]:.3g}; look for a faulty sensor "
-                "or a changed plant, and fit again"
+                f"{self._names[outputs[output]]} missed its prediction by "
+                f"{errors[row, output]:.3g}, where the assumptions allow {allowed[row, output]:.3g}"
+                "; look for a faulty sensor or a changed plant, and fit again"
             )
         return ""

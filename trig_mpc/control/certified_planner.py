@@ -24,6 +24,9 @@ _CUSHIONS = (1.004, 1.02, 1.1)
 # The shares of the way from the last certified plan to the best one that are tried in turn.
 _BACKTRACKING = (0.5, 0.2, 0.05)
 
+_NO_PLAN = "no plan was found that comes to rest within the horizon"
+_NO_TIME = "the time budget ran out"
+
 
 class _Patience:
     """Allows a slow remedy after 1, 2, 4, … requests, so that one in vain costs little."""
@@ -72,7 +75,7 @@ class CertifiedPlanner:
         """Forget all plans, and start the next solve from the decision vector `w`."""
         self._guess, self._warm = self._solver.cold(w), False
         self._fallback.restart(w)
-        self._falling_back = True
+        self._falling_back, self._under_way = True, False
         self._backup: Checked | None = None
         self._found: Checked | None = None
         self._tuning, self._slow_solver, self._starting = _Patience(), _Patience(), _Patience()
@@ -88,6 +91,7 @@ class CertifiedPlanner:
 
     def advance(self) -> None:
         """Move on by one step."""
+        self._under_way = True
         if self._found is not None:
             self._backup, self._anchor, self._age = self._found, self._found.w, 0
         if self._backup is not None:
@@ -100,7 +104,7 @@ class CertifiedPlanner:
     def plan(self, p: Array, deadline: float, *, again: bool = False) -> Outcome:
         """Plan for do-mpc's parameters `p`. Each call checks its plan from the state in `p`."""
         self.tube_seconds, self._found = 0.0, None
-        outcome = self._plan(p, deadline, again)
+        outcome = self._plan(p, deadline if self._under_way else np.inf, again)
         self._u = outcome.u
         return outcome
 
@@ -113,9 +117,7 @@ class CertifiedPlanner:
         if reason := learner.tube_state.contradiction or self.doubt:
             return self._uncertified(p, deadline, again, reason)
         best, method = self._best_plan(p, deadline)
-        reason = (
-            best.objection if best else "no plan was found that comes to rest within the horizon"
-        )
+        reason = best.objection if best else _NO_TIME if perf_counter() > deadline else _NO_PLAN
         self._found = best if best and not reason else self._backtrack(best, p, deadline)
         if self._found is not None:
             return self._outcome(self._found, 0, p, method, "")

@@ -6,7 +6,7 @@ import casadi as ca
 import numpy as np
 
 from .._arrays import Array
-from .._compiled import entries, expanded
+from .._compiled import entries
 from . import warm_start
 from .affine import AffineTerm
 from .problem import Problem
@@ -21,8 +21,9 @@ _WIDER = 1.95
 class SteadySolver:
     """Solves with x[N] = x[N − 1], so that the last stage is a steady state.
 
-    The terminal cost is that of staying there for another horizon. The steady state therefore
-    moves to the best one within reach, whether or not the reference can be reached.
+    The terminal cost is the user's own at that steady state, which therefore moves to the best one
+    within reach, whether or not the reference can be reached. More weight on it would spoil the
+    tracking of a reference that moves.
     """
 
     def __init__(
@@ -55,24 +56,20 @@ class SteadySolver:
 
     def _limits(self, *arguments: Any) -> Limits:
         lower, upper, margin, unit = self._quantities.limits(*arguments)
-        zero, states = np.zeros(self._layout.n_x), unit[self._layout.states[-1]]
-        parts = (lower, zero), (upper, zero), (_WIDER * margin, zero), (unit, states)
-        return Limits(*map(np.concatenate, parts))
+        zero = np.zeros(self._layout.n_x)
+        lower, upper, margin = (np.concatenate([v, zero]) for v in (lower, upper, _WIDER * margin))
+        return Limits(lower, upper, margin, unit)
 
 
 def _steady(problem: Problem, nlp: Nlp) -> Nlp:
-    layout, mpc = problem.layout, problem.mpc
-    last = layout.states[-2], layout.inputs[-1], layout.edge_z[-1, -1]
-    physical = [entries(nlp.w, places) * ca.DM(problem.scale[places]) for places in last]
-    given = [entries(nlp.p, places) for places in (layout.tvp[-2], layout.p[0])]
-    staying = layout.horizon * expanded(mpc.lterm_fun)(*physical, *given)
+    layout = problem.layout
     rows = entries(nlp.w, layout.states[-1]) - entries(nlp.w, layout.states[-2])
     extra = (0, layout.n_x)
     return nlp._replace(
-        cost=nlp.cost + staying,
         rows=ca.vertcat(nlp.rows, rows),
         # That gives the inputs' margins the price of the states'. A plan that passes a limit
         # fails its check, and is never applied.
         passable=np.pad(nlp.passable | nlp.tightened, extra),
         tightened=np.pad(nlp.tightened, extra),
+        stage=np.pad(nlp.stage, extra),
     )

@@ -87,7 +87,7 @@ class LearningMPC(MpcInterface):
         margins = tube is not None and mismatch.learner.tube is not None
         planner = Planner(problem, *parts, margins=margins, time_budget=time_budget)
         self._certifier = None
-        if certified:
+        if certified and margins:
             self._certifier = CertifiedPlanner(
                 problem, dynamics, *parts, self._transitions, planner, time_budget
             )

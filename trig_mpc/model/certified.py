@@ -128,7 +128,8 @@ class Certified(TubeSpec):
         if basis is None or basis.saturate:
             raise ValueError(
                 "Certified needs a basis that is fixed before the data, and a model's own basis "
-                "is tuned on them; pass basis=TrigBasis.for_domain(...)"
+                "is tuned on them; build TrigRidge(basis=TrigBasis.for_domain(...), tube=...), "
+                "and pass that to a controller as learner="
             )
         if forgetting != 1 or window is not None:
             raise ValueError(

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Array, Indices
-from ..bounds.confidence import deviations
 from ..model.certified import Certified, domain_reach
 from ..model.ridge import TrigRidge
 from .fixed_point import LinearTube, close
 from .known_part import KnownExpansion, KnownPart
 from .learned_part import LearnedExpansion, LearnedPart
+from .responses import PlanResponse, SteadyResponse, closed_loop
 
 OUTSIDE = "the tube leaves the basis's domain, outside which norm and misfit aren't known to hold"
 
@@ -124,31 +124,36 @@ class Encloser:
         Args:
             n_return: M, the steps in which the tube must return into the terminal set, which lies
                 around the last stage. With 0 there is no such set.
-            noise: (N, n_x) factors on each stage's noise, to ask what if.
+            noise: (N, n_x) factors on each stage's noise, to ask what if. Not for a terminal set.
             error: (N, n_x) the same for the model's error.
         """
-        horizon, n_x = len(gains), self.known.n_x
+        horizon, n_x, outputs = len(gains), self.known.n_x, self.outputs
         noise, error = (np.ones((horizon, n_x)) if f is None else f for f in (noise, error))
         stage = np.minimum(np.arange(horizon + 1 + (n_return and n_return + 1)), horizon - 1)
-        known, gains, values = plan.known.take(stage), gains[stage], plan.values[stage]
-        response, home = _response(plan.slopes[stage], known.slope[:, n_x:], gains, horizon), None
-        if n_return:
-            home = np.abs(response[:, :, horizon + 1])
-            response[:, :, horizon + 1] = 0.0
-        else:
+        known, values = plan.known.take(stage), plan.values[stage]
+        if not n_return:
             values[-1, :n_x] = plan.following[-1]
-        source = stage[:-1]
-        offset = np.tensordot(response, np.vstack([x, plan.following[source]]) - values[:, :n_x])
+        closed, directions = closed_loop(plan.slopes, plan.known.slope[:, n_x:], gains)
+        defects = plan.following - values[1 : horizon + 1, :n_x]
 
-        # From here on, column k is the response to an error in the step from row k.
-        response = response[:, :, 1:]
-        size = np.abs(response)
-        spread = self._noise_spread(size, noise[source][:, self.outputs], horizon)
-        spread += self._error_spread(response, plan.learned.gram, source, error)
+        along, steady, factor = PlanResponse(closed, directions), None, error[:, outputs].T
+        offset = along.offset(x - values[0, :n_x], defects)
+        spread = along.noise(noise[:, outputs] * self._noise, outputs, self.risk)
+        spread += along.model_error(
+            factor[:, None] * plan.learned.gram * factor[..., None], outputs
+        )
+        if n_return:
+            steady = SteadyResponse(closed[-1], directions[-1], n_return)
+            resting = steady.noise(self._noise, outputs, self.risk)
+            resting += steady.model_error(np.sqrt(plan.learned.gram[:, -1, -1]), outputs)
+            offset = np.concatenate([offset, steady.offset(defects[-1])])
+            spread = np.concatenate([spread, resting])
+
         errors = partial(self._model_errors, plan.learned.take(stage), error[stage])
-        closure = close(LinearTube(offset, spread, size, home, horizon), self.known, known, errors)
-
-        tube = Enclosure(values + offset, closure.spread, gains, *closure[1:])
+        closure = close(
+            LinearTube(offset, spread, along, steady, horizon), self.known, known, errors
+        )
+        tube = Enclosure(values + offset, closure.spread, gains[stage], *closure[1:])
         if self._reach is not None and not tube.failure:
             moved = np.s_[:, : self.known.n_moved]
             ends = (tube.centre + sign * tube.spread for sign in (-1, 1))
@@ -172,41 +177,8 @@ class Encloser:
         tube = self.enclose(plan, gains, around[0, : self.known.n_x], 0, noise, error)
         return np.abs(tube.centre - around) + (np.inf if tube.failure else tube.spread)
 
-    def _noise_spread(self, size: Array, factor: Array, horizon: int) -> Array:
-        """Outputs' noises may be correlated, so their proxies add. Steps' add in squares."""
-        proxies = np.einsum("rqkj,kj->rqk", size[..., self.outputs], factor * self._noise)
-        spread = np.sqrt(np.vecdot(proxies, proxies))
-        rows, n_quantities = spread.shape
-        spread[: horizon + 1] *= deviations(self.risk, horizon * n_quantities)
-        spread[horizon + 1 :] *= deviations(self.risk, max(rows - horizon - 2, 1) * n_quantities)
-        return spread
-
-    def _error_spread(self, response: Array, grams: Array, source: Indices, factor: Array) -> Array:
-        """The response to the model's error at the stages that the steps start from."""
-        spread = np.zeros(response.shape[:2])
-        for state, gram in zip(self.outputs, grams, strict=True):
-            weights = (
-                response[..., state].reshape(spread.size, -1) @ np.diag(factor[:, state])[source]
-            )
-            spread += np.sqrt(np.abs(np.vecdot(weights @ gram, weights))).reshape(spread.shape)
-        return spread
-
     def _model_errors(self, learned: LearnedExpansion, factor: Array, box: Array) -> Array:
         """(rows, n_x) what the model's error in the boxes adds to that at their centres."""
         errors = np.tile(self._bias, (len(box), 1))
         errors[:, self.outputs] += self.learned.remainders(learned, box[:, self.moving])
         return factor * errors
-
-
-def _response(slopes: Array, limited: Array, gains: Array, horizon: int) -> Array:
-    """(rows, Q, rows, n_x) each row's quantities by a deviation of the state in each row."""
-    rows, _, n_x = gains.shape
-    feedback = np.concatenate([np.broadcast_to(np.eye(n_x), (rows, n_x, n_x)), gains], axis=1)
-    closed = slopes @ feedback
-    closed[horizon] = 0.0  # The terminal rows start afresh.
-    states = np.eye(rows * n_x).reshape(rows, n_x, -1)
-    for k in range(rows - 1):
-        end = (k + 1) * n_x
-        np.matmul(closed[k], states[k, :, :end], out=states[k + 1, :, :end])
-    directions = np.concatenate([feedback, limited @ feedback], axis=1)
-    return (directions @ states).reshape(rows, -1, rows, n_x)

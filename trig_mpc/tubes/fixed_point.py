@@ -7,6 +7,7 @@ import numpy as np
 
 from .._arrays import Array
 from .known_part import KnownExpansion, KnownPart
+from .responses import PlanResponse, SteadyResponse
 
 _MAX_ITERATIONS = 25
 # Each trial box overshoots the nonlinear part of the last bound by this share.
@@ -24,16 +25,23 @@ class LinearTube(NamedTuple):
     Attributes:
         offset: (rows, Q) the known deviation from the points of expansion.
         spread: (rows, Q) what noise, and the model's error at those points, add to that.
-        size: (rows, Q, rows − 1, n_x) the size of the response to an error in each step.
-        home: (rows, Q, n_x) the same for a start in the terminal box; None without one.
-        handover: The row that must lie in that box.
+        along: The responses in the plan's rows.
+        steady: Those in the terminal rows, if there are any.
+        handover: The plan's last row, which must lie in the terminal box.
     """
 
     offset: Array
     spread: Array
-    size: Array
-    home: Array | None
+    along: PlanResponse
+    steady: SteadyResponse | None
     handover: int
+
+    def widened(self, errors: Array) -> Array:
+        """The spread with further errors within (rows, n_x) in the step from each row."""
+        added = self.along.worst(errors[: self.handover])
+        if self.steady:
+            added = np.concatenate([added, self.steady.worst(errors[self.handover + 1 : -1])])
+        return self.spread + added
 
 
 class Closure(NamedTuple):
@@ -56,7 +64,7 @@ def close(
         errors: The learned term's remainders (rows, n_x) in boxes (rows, n_x + n_u).
     """
     n_inner, n_x, n_moved = part.n_inner, part.n_x, part.n_moved
-    offset, size = np.abs(linear.offset), linear.size.reshape(linear.spread.size, -1)
+    offset = np.abs(linear.offset)
     home = _Home(linear, offset)
     if not home.contracts:
         return Closure(linear.spread, NO_RETURN, 100 + np.log1p(home.trace))
@@ -70,8 +78,7 @@ def close(
     for iteration in range(_MAX_ITERATIONS):
         trial = box + _OVERSHOOT * (box - least) + (0.01 if iteration else 0.1) * least
         rest = part.remainders(known, trial)
-        step = errors(trial[:, n_inner:]) + rest[:, n_inner : n_inner + n_x]
-        spread = linear.spread + (size @ step[:-1].ravel()).reshape(offset.shape)
+        spread = linear.widened(errors(trial[:, n_inner:]) + rest[:, n_inner : n_inner + n_x])
         spread[:, n_moved:] += rest[:, n_inner + n_x :]
         spread = home.added(spread)
         box = boxes(spread, rest[:, :n_inner])
@@ -87,12 +94,12 @@ class _Home:
     """The terminal box b: it holds the plan's end, and its own return c + shrink·b."""
 
     def __init__(self, linear: LinearTube, offset: Array) -> None:
-        self._response, self._handover, self._offset = linear.home, linear.handover, offset
+        self._steady, self._handover, self._offset = linear.steady, linear.handover, offset
         self.contracts = True
-        if linear.home is None:
+        if linear.steady is None:
             return
-        self._n_x = n_x = linear.home.shape[2]
-        self._shrink = linear.home[-1, :n_x]
+        self._n_x = n_x = linear.steady.size.shape[2]
+        self._shrink = linear.steady.size[-1, :n_x]
         self.trace = np.fmin(self._shrink.trace(), 1e30)
         try:
             self._growth = np.linalg.inv(np.eye(n_x) - self._shrink)
@@ -103,15 +110,17 @@ class _Home:
 
     def added(self, spread: Array) -> Array:
         """`spread`, with the response to a box that is large enough for it."""
-        if self._response is None:
+        if self._steady is None:
             return spread
         needed, returned = self._ends(spread)
         excess = np.maximum(returned + self._shrink @ needed - needed, 0.0)
-        return spread + self._response @ ((1 + 1e-6) * (needed + self._growth @ excess))
+        box, spread = (1 + 1e-6) * (needed + self._growth @ excess), spread.copy()
+        spread[self._handover + 1 :] += self._steady.size @ box
+        return spread
 
     def holds(self, spread: Array) -> bool:
         """Whether the plan's end and the return do lie in the box."""
-        if self._response is None:
+        if self._steady is None:
             return True
         return bool((self._ends(spread) <= spread[self._handover + 1, : self._n_x]).all())
 

@@ -32,7 +32,7 @@ class LearnedExpansion(NamedTuple):
 
     def take(self, rows: Indices) -> "LearnedExpansion":
         value, slope, curvature, gram, taylor_gram = self
-        among = gram[:, rows[:, None], rows]
+        among = gram.take(rows, axis=1).take(rows, axis=2)
         return LearnedExpansion(value[rows], slope[rows], curvature[rows], among, taylor_gram[rows])
 
 

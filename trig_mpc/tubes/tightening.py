@@ -2,21 +2,35 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-import casadi as ca
 import numpy as np
 
 from .._arrays import Array, Indices, as_floats, require_finite
-from .._compiled import Compiled, expanded
 from ..model.certified import Certified
-from ..model.ridge import TrigRidge
+from ..model.ridge import Linearization, TrigRidge
 from .enclosure import Encloser
-from .known_part import KnownPart
 from .margins import Margins
-from .propagation import Propagator
+from .system import System, system_of
 from .tube import Sources, Tube
+
+# The inputs' LQR weights, relative to the states', that are tried until a tube exists.
+_INPUT_PRICES = (0.1, 2.0, 40.0, 800.0)
+
+# Half-widths (N + 1, Q), where they come from, and what bars a certificate.
+_Widths = tuple[Array, Sources | None, str]
+
+
+class _Plan(NamedTuple):
+    """The quantities [x; u; constraints] (N + 1, Q), and the whole model to first order there."""
+
+    values: Array
+    slopes: Array
+    limited: Array
+    local: Linearization
+    inputs: Indices
+    outputs: Indices
 
 
 @dataclass(frozen=True)
@@ -74,62 +88,44 @@ def tighten(
         outputs: The states that the model corrects. By default all; the others count as exact.
         gains: (n_u, n_x) or (N, n_u, n_x) your feedback; 0 for none. By default LQR gains.
     """
-    x, u = _plan(model, x, u)
+    x, u = _checked(model, x, u)
     (horizon, n_u), n_x = u.shape, x.shape[1]
     inputs = _positions(inputs, "inputs", n_x + n_u, model.n_inputs)
     outputs = _positions(outputs, "outputs", n_x, model.n_outputs)
-    fixed = all(f is None or isinstance(f, ca.Function) for f in (dynamics, constraints))
-    system = (_remembered if fixed else _System)(dynamics, constraints, n_x, n_u, horizon)
-    points = np.hstack([x[:-1], u])
-    rows = system.rows(points)
+    system, points = system_of(dynamics, constraints, n_x, n_u, horizon), np.hstack([x[:-1], u])
+    rows, local = system.rows(points), model.linearize(points[:, inputs])
     values = np.hstack([points, rows[:, n_x:, -1]])[[*range(horizon), -1]]
     values[-1, :n_x] = x[-1]
+    slopes = rows[:, :, :-1]
+    slopes[:, outputs[:, None], inputs] += local.jacobian
+    plan = _Plan(values, slopes[:, :n_x], slopes[:, n_x:], local, inputs, outputs)
 
     lower, upper = np.full(values.shape, -np.inf), np.full(values.shape, np.inf)
     states, moves, others = np.s_[:, :n_x], np.s_[:-1, n_x : n_x + n_u], np.s_[:-1, n_x + n_u :]
-    lower[states], upper[states] = (
-        _fit(x_lower, "x_lower", x.shape),
-        _fit(x_upper, "x_upper", x.shape),
-    )
-    lower[moves], upper[moves] = (
-        _fit(u_lower, "u_lower", u.shape),
-        _fit(u_upper, "u_upper", u.shape),
-    )
+    lower[states] = _fit(x_lower, "x_lower", x.shape)
+    upper[states] = _fit(x_upper, "x_upper", x.shape)
+    lower[moves] = _fit(u_lower, "u_lower", u.shape)
+    upper[moves] = _fit(u_upper, "u_upper", u.shape)
     upper[others] = 0.0
     if not (lower <= upper).all():
         raise ValueError("a lower limit lies above its upper limit; swap or correct them")
 
-    local, slopes = model.linearize(points[:, inputs]), rows[:, :n_x, :-1].copy()
-    slopes[:, outputs[:, None], inputs] += local.jacobian
-    if gains is None:
-        weights = 1 / _sizes(values, lower, upper)[: n_x + n_u] ** 2
-        gains = system.propagator.gains(slopes, weights[:n_x], 0.1 * weights[n_x:])
-    gains = _fit(gains, "gains", (horizon, n_u, n_x))
+    weights = 1 / _sizes(values, lower, upper)[: n_x + n_u] ** 2
+    lqr = partial(system.propagator.gains, plan.slopes, weights[:n_x])
+    choices = (lqr(price * weights[n_x:]) for price in _INPUT_PRICES)
+    around = _certified if isinstance(model.tube, Certified) else _calibrated
+    for feedback in choices if gains is None else [_fit(gains, "gains", (horizon, n_u, n_x))]:
+        widths, sources, reason = around(model, system, plan, feedback)
+        if sources is not None:
+            break
 
-    if isinstance(model.tube, Certified):
-        widths, what_if, reason = _certified(model, system, points, values, gains, inputs, outputs)
-    else:
-        radius, persistence = np.zeros((2, horizon, n_x))
-        assert local.leverage is not None
-        radius[:, outputs], persistence[:, outputs] = local.radius, 1 - 1 / (1 + local.leverage)
-        parts = slopes, gains, rows[:, n_x:, :-1], radius, persistence
-        widths, what_if = (
-            system.propagator.widths(*parts),
-            partial(system.propagator.what_if, *parts),
-        )
-        reason = "a certificate needs a model with tube=Certified(...)"
-
-    sources = Sources(what_if, inputs) if np.isfinite(widths).all() else None
-    tube = Tube(widths[states], widths[moves], gains, sources)
-    with np.errstate(invalid="ignore"):
-        margins = Margins.of(system.names, values, widths, lower, upper, tube)
-    if not reason and not (margins.slack >= 0).all():
-        stage, limit = np.argwhere(~(margins.slack >= 0))[0]
+    tube = Tube(widths[states], widths[moves], feedback, sources)
+    margins = Margins.of(system.names, values, widths, lower, upper, tube)
+    if not reason and (margins.slack < 0).any():
+        stage, limit = np.argwhere(margins.slack < 0)[0]
         reason = f"the tube crosses {margins.names[limit]} at stage {stage}"
-    lower, upper = (
-        lower + np.where(lower > -np.inf, widths, 0),
-        upper - np.where(upper < np.inf, widths, 0),
-    )
+    lower += np.where(lower > -np.inf, widths, 0)
+    upper -= np.where(upper < np.inf, widths, 0)
     limits = lower[states], upper[states], lower[moves], upper[moves], upper[others]
     return Tightened(*limits, tube, margins, not reason, reason)
 
@@ -142,73 +138,31 @@ def _sizes(values: Array, lower: Array, upper: Array) -> Array:
     return np.where(size > 0, size, 1.0)
 
 
-def _certified(
-    model: TrigRidge,
-    system: "_System",
-    points: Array,
-    values: Array,
-    gains: Array,
-    inputs: Indices,
-    outputs: Indices,
-) -> tuple[Array, Any, str]:
-    """Half-widths around `values`, their what-if function, and what bars a certificate."""
-    n_x = gains.shape[2]
-    encloser = Encloser(system.known(), model, inputs, outputs, np.zeros(n_x))
+def _calibrated(model: TrigRidge, system: System, plan: _Plan, gains: Array) -> _Widths:
+    radius, persistence = np.zeros((2, *plan.slopes.shape[:2]))
+    assert plan.local.leverage is not None
+    radius[:, plan.outputs] = plan.local.radius
+    persistence[:, plan.outputs] = 1 - 1 / (1 + plan.local.leverage)
+    parts = plan.slopes, gains, plan.limited, radius, persistence
+    sources = Sources(partial(system.propagator.what_if, *parts), plan.inputs)
+    reason = "a certificate needs a model with tube=Certified(...)"
+    return system.propagator.widths(*parts), sources, reason
+
+
+def _certified(model: TrigRidge, system: System, plan: _Plan, gains: Array) -> _Widths:
+    (_, n_x, n_moved), values = plan.slopes.shape, plan.values
+    encloser = Encloser(system.known(), model, plan.inputs, plan.outputs, np.zeros(n_x))
     if reason := model.tube_state.contradiction:
         return np.full(values.shape, np.inf), None, reason
-    plan = encloser.expand(points[:, :0], points)
-    tube = encloser.enclose(plan, gains, values[0, :n_x])
-    widths = np.abs(tube.centre - values) + (np.inf if tube.failure else tube.spread)
-    return widths, partial(encloser.what_if, plan, gains, values), tube.failure
+    expansion = encloser.expand(values[:-1, :0], values[:-1, :n_moved])
+    tube = encloser.enclose(expansion, gains, values[0, :n_x])
+    if tube.failure:
+        return np.full(values.shape, np.inf), None, tube.failure
+    sources = Sources(partial(encloser.what_if, expansion, gains, values), plan.inputs)
+    return np.abs(tube.centre - values) + tube.spread, sources, ""
 
 
-class _System:
-    """The user's functions, compiled for one size of plan."""
-
-    def __init__(self, dynamics: Any, constraints: Any, n_x: int, n_u: int, horizon: int) -> None:
-        point, self._n_moved = ca.MX.sym("point", n_x + n_u), n_x + n_u
-        following = _column(dynamics, "dynamics", point, n_x)
-        limited = (
-            ca.MX(0, 1) if constraints is None else _column(constraints, "constraints", point, n_x)
-        )
-        if following.numel() != n_x:
-            raise ValueError(
-                f"dynamics returns {following.numel()} values, but x has {n_x} columns"
-            )
-        arguments = [ca.MX.sym("inner", 0), point]
-        self._equations = expanded(
-            ca.Function("step", arguments, [ca.MX(0, 1), following, limited])
-        )
-        both = ca.vertcat(following, limited)
-        rows = ca.densify(ca.horzcat(ca.jacobian(both, point), both).T)
-        self._rows = Compiled(expanded(ca.Function("rows", [point], [rows])).map(horizon))
-        self._known: KnownPart | None = None
-        self.propagator = Propagator(n_x, n_u, limited.numel(), horizon)
-        sizes = {"x": n_x, "u": n_u, "constraints": limited.numel()}
-        self.names = [f"{name}[{i}]" for name, size in sizes.items() for i in range(size)]
-
-    def rows(self, points: Array) -> Array:
-        """(N, n_x + n_c, n_x + n_u + 1) the slopes of both functions, then their values."""
-        rows = self._rows(points.ravel())[0].reshape(len(points), -1, self._n_moved + 1).copy()
-        require_finite(rows.reshape(len(points), -1), "dynamics or constraints, along the plan,")
-        return rows
-
-    def known(self) -> KnownPart:
-        self._known = self._known or KnownPart(self._equations, self._n_moved)
-        return self._known
-
-
-_remembered = lru_cache(maxsize=8)(_System)
-
-
-def _column(function: Any, name: str, point: ca.MX, n_x: int) -> ca.MX:
-    if not callable(function):
-        raise TypeError(f"{name} must be a function of x and u, such as lambda x, u: A @ x + B @ u")
-    result = function(point[:n_x], point[n_x:])
-    return ca.vec(ca.MX(ca.vertcat(*result) if isinstance(result, list | tuple) else result))
-
-
-def _plan(model: TrigRidge, x: Any, u: Any) -> tuple[Array, Array]:
+def _checked(model: TrigRidge, x: Any, u: Any) -> tuple[Array, Array]:
     if not isinstance(model, TrigRidge):
         raise TypeError(f"model must be a TrigRidge, not {type(model).__name__}")
     if model.tube is None or not model.n_samples:
