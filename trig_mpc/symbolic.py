@@ -3,7 +3,6 @@
 from typing import Any
 
 import casadi as ca
-import numpy as np
 
 from .model.basis import TrigBasis
 from .model.export import Export

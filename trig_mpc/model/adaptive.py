@@ -1,5 +1,6 @@
 """Learning with no basis given: the model tunes itself, and looks out for glitches and changes."""
 
+import copy
 import logging
 import math
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from .factor import Factor
 from .learner import Learner, Outcome
 from .schedule import Record
 from .settings import Settings
-from .store import Store
+from .store import Samples, Store
 from .tuning import Tuning
 from .watchdog import WILD, Watchdog
 
@@ -23,7 +24,7 @@ _log.addHandler(logging.NullHandler())
 
 # Tuning's rough cost in microseconds: the most in one update, and for each output that varies,
 # the most on average and the most that may be saved up.
-_SLICE, _INCOME, _SAVINGS = 1500.0, 80.0, 25_000.0
+_SLICE, _INCOME, _SAVINGS = 2300.0, 80.0, 25_000.0
 
 
 @dataclass
@@ -44,8 +45,6 @@ class AdaptiveLearner(Learner[Bank]):
     job: Tuning | None = None
     debt: float = 0.0
     changes: int = 0
-
-    _most_condition = 1e12
 
     @classmethod
     def start(cls, settings: Settings, x: Array, y: Array) -> "AdaptiveLearner":
@@ -94,25 +93,14 @@ class AdaptiveLearner(Learner[Bank]):
         self.job, self.held, self.watchdog.run = None, [], None
         earlier, bank = self.store.samples(), self.estimator
         self.store.extend(X, Y)
-        self.estimator = bank.widened(X.min(axis=0), X.max(axis=0))
+        bank.widen(X.min(axis=0), X.max(axis=0))
         for output, record in enumerate(self.records):
-            part, job = bank.parts[output], None
+            part = bank.parts[output]
             if not len(earlier) or self._outgrown(record, part, bank.idle[output], len(X)):
-                job = self._plan(output, 2)
-                while job.stage != "done":
-                    job.advance(self.store, part)
-            if job is not None and (not len(earlier) or self._improves(job)):
-                assert job.successor is not None
-                part = job.successor
-                if len(self.store) < self.store.count and self.store.window is None:
-                    part.refactor(earlier)
-                    self._add_batch(part, X, Y, lambda e, job=job: np.array([job.chosen_alpha(e)]))
-                    part.solve(0, job.chosen_alpha(part))
-            else:
-                self._add_batch(part, X, Y, lambda e, part=part: part.alphas)
+                self._tune_on_batch(output, earlier, X, Y)
+            if self.estimator.parts[output] is part:
+                self._add_batch(part, X, Y, lambda _, part=part: part.alphas)
                 part.solve_all()
-            if job is not None:
-                self._conclude(job, part)
         ages = self.settings.ages(len(X))
         added = len(X) if ages is None else float(ages.sum())
         self.estimator.n_samples = bank.n_samples * self.settings.forgetting ** len(X) + added
@@ -122,6 +110,23 @@ class AdaptiveLearner(Learner[Bank]):
         self.watchdog.usual = [record.noise for record in self.records]
         self.watchdog.count += len(X)
         self._calibrate(X, Y)
+
+    def _tune_on_batch(self, output: int, earlier: Samples, X: Array, Y: Array) -> None:
+        """Tune at once, and sum the whole batch where a job in a loop would sum the store."""
+        job, part = self._plan(output, 2), self.estimator.parts[output]
+        job.run_until("sum", self.store, part)
+        if len(earlier) and self.store.thinned:
+            trial = copy.deepcopy(job)
+            trial.run_until("done", self.store, part)
+            if not self._improves(trial):
+                self._conclude(trial, part)
+                return
+        assert job.successor is not None
+        job.successor.refactor(earlier)
+        self._add_batch(job.successor, X, Y, lambda pilot: np.array([job.chosen_alpha(pilot)]))
+        job.stage = "adjust"
+        job.run_until("done", self.store, part)
+        self._conclude(job, job.successor)
 
     def _outgrown(self, record: Record, part: Estimator, idle: bool, count: int) -> bool:
         """Whether a batch of `count` samples, which the store has, calls for tuning."""
@@ -164,9 +169,10 @@ class AdaptiveLearner(Learner[Bank]):
     ) -> None:
         """Learn a sample, whose features and assessment may be known already."""
         place, targets = x.tolist(), y.tolist()
-        if not self.estimator.holds(place):
-            self.estimator, seen = self.estimator.widened(x, x), None
         bank = self.estimator
+        if not bank.basis.holds(place):
+            bank.widen(x, x)
+            seen = None
         if features is None or seen is None:
             features = bank.basis.at(x)
             seen = bank.assess(features, targets)
@@ -211,7 +217,7 @@ class AdaptiveLearner(Learner[Bank]):
         shares = len(self.estimator.live) + 1
         self.debt = max(self.debt - _INCOME * shares, 0.0)
         spent = 0.0
-        while spent < _SLICE:
+        while spent < min(1000 + 250 * shares, _SLICE):
             if self.job is None:
                 output = self._most_due() if self.debt < _SAVINGS * shares else None
                 if output is None:

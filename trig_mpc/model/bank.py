@@ -9,8 +9,8 @@ from .._arrays import Array, Indices
 from .basis import Spans, TrigBasis
 from .estimator import Assessment, Estimator
 
-# The waves level off this share of the data's range beyond the data, or up to twice that.
-MARGIN = 0.1
+# The waves level off this share of the data's range beyond the data.
+_MARGIN = 0.1
 _NO_ROOT = np.zeros(0)
 
 
@@ -119,17 +119,16 @@ class Bank:
         """Note that a part's weights have changed."""
         self.__dict__.pop("weights", None)
 
-    def holds(self, x: list[float]) -> bool:
-        """Whether an input lies within the limits."""
-        return self.basis.holds(x)
-
-    def widened(self, low: Array, high: Array) -> "Bank":
-        """The same model, whose limits hold this box too."""
-        limits = self.limits.copy()
-        margin = MARGIN * (np.maximum(high, limits[1]) - np.minimum(low, limits[0]))
-        limits[0] = np.where(low < limits[0], low - margin, limits[0])
-        limits[1] = np.where(high > limits[1], high + margin, limits[1])
-        return replace(self, limits=limits)
+    def widen(self, low: Array, high: Array) -> None:
+        """Move the limits out, so that they hold this box too."""
+        least, most = self.limits
+        margin = _MARGIN * (np.maximum(high, most) - np.minimum(low, least))
+        ends = (
+            np.where(low < least, low - margin, least),
+            np.where(high > most, high + margin, most),
+        )
+        self.limits = np.array(ends)
+        vars(self)["basis"] = self.basis.within(self.limits)
 
     def with_part(self, output: int, part: Estimator, idle: bool) -> "Bank":
         """The model with one output's estimator replaced."""

@@ -1,7 +1,7 @@
 """The features: sines and cosines on a frequency lattice, a constant and linear terms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from operator import le
 from typing import Any
@@ -172,6 +172,13 @@ class TrigBasis:
         result = (result if rates is None else result * rates[:, :, None]) + self.slopes.T
         return result[0] if single else result
 
+    def within(self, limits: Array) -> "TrigBasis":
+        """The same basis with other limits."""
+        basis = replace(self, limits=limits)
+        kept = ("frequencies", "slopes", "_gains", "_phases")
+        vars(basis).update({name: getattr(self, name) for name in kept})
+        return basis
+
     def holds(self, x: list[float]) -> bool:
         """Whether one input lies where no wave levels off."""
         low, high = self._limit_lists
@@ -191,7 +198,7 @@ class TrigBasis:
     def evaluate(self, X: Array, out: Array | None = None, rough: bool = False) -> Array:
         """The features (n, E) of checked inputs (n, d), in Fortran order or written to `out`.
 
-        With `rough`, the waves may be off by 10⁻⁶.
+        With `rough`, the waves of a tuned basis may be off by 10⁻⁶.
         """
         return self._features(X, self._held(X)[0], out, rough)
 
@@ -217,10 +224,11 @@ class TrigBasis:
         columns = np.empty((self.n_features, len(X))) if out is None else out.T
         offsets, waves, rest = (X - self.center).T, columns[: self.n_waves], columns[self.n_waves :]
         seen = offsets if held is X else (held - self.center).T
-        if self.lattice.dtype.kind == "i" and len(X) >= _BULK_ROWS:
+        whole = self.lattice.dtype.kind == "i"
+        if whole and len(X) >= _BULK_ROWS:
             write_harmonics(seen * (2 * np.pi / self.period)[:, None], self.lattice, waves)
         else:
-            write_waves(self.frequencies[: len(self.lattice)].dot(seen), waves, rough)
+            write_waves(self.frequencies[: len(self.lattice)].dot(seen), waves, rough and not whole)
         rest[:] = self.slopes[self.n_waves :].dot(offsets)
         rest[: int(self.constant)] = 1.0
         return columns.T

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
@@ -13,9 +13,8 @@ from .prior import OFF, Prior, toll
 # A feature is left out while its variance is below this multiple of noise/N.
 VISIBLE = 1.0
 _TILT_SPREAD = 1.5
-TAIL = 0.4
-PER_DOF = 1.5
-SHARE = 0.5
+# The cloud is chosen from this many times as many draws as it has room for.
+_OVERSAMPLING = 4
 
 
 @dataclass
@@ -44,36 +43,60 @@ class Draft:
         """
         d, least = len(prior.rates), math.log(VISIBLE / n_samples)
         size = math.exp(prior.cloud - prior.noise) * min(np.exp(2 * prior.rates).sum(), 1.0)
-        wanted = round(4 + PER_DOF * freedom) if trials or size * n_samples > 4 * VISIBLE else 0
+        wanted = round(4 + 1.5 * freedom) if trials or size * n_samples > 4 * VISIBLE else 0
         logs = np.log(prior.harmonics()[0] / 2) - prior.noise
+        linear = prior.linear - prior.noise
         if trials:
-            logs[:, :3] = np.maximum(logs[:, :3], least + 0.3 - 0.1 * np.arange(3))
+            linear = np.maximum(linear, linear.max() - 3)
+            logs[:, :3] = np.maximum(logs[:, :3], least + 1.5 - 0.5 * np.arange(3))
         best = np.argsort(-logs, axis=None, kind="stable")
         best = best[logs.ravel()[best] > least][: room - min(wanted, _cloud_room(prior, room))]
         axes, orders = np.divmod(best, logs.shape[1])
-        cloud = _standard_cloud(d, room)[: min(wanted, room - len(best))]
+        cloud, masses = _cloud(np.exp(prior.rates), min(wanted, room - len(best)))
         harmonics = np.eye(d)[axes] * ((orders + 1) * (np.pi / 2))[:, None]
-        each = prior.cloud - prior.noise - math.log(2 * max(len(cloud), 1))
-        sizes = np.sqrt((cloud * cloud) @ np.exp(2 * prior.rates) / np.exp(2 * prior.rates).sum())
+        shares = max(prior.cloud - prior.noise, least + 5 if trials else -np.inf) + np.log(
+            masses / 2
+        )
+        sizes = np.sqrt(np.vecdot(cloud, cloud) / np.exp(2 * prior.rates).sum())
         return cls(
-            np.vstack([harmonics, cloud * np.exp(prior.rates)]),
-            np.concatenate([logs.ravel()[best], [each] * len(cloud), prior.linear - prior.noise]),
+            np.vstack([harmonics, cloud]),
+            np.concatenate([logs.ravel()[best], shares, linear]),
             np.concatenate([d + axes, np.full(len(cloud), 2 * d), np.arange(d)]),
             np.concatenate([np.log(orders + 1.0), sizes, np.zeros(d)]),
         )
 
 
+def _cloud(rates: Array, count: int) -> tuple[Array, Array]:
+    """At most `count` frequencies that stand for a Gaussian spectrum, and their shares of it.
+
+    Plain draws crowd the middle, where the data can't tell neighbours apart. So they are taken
+    greedily from a larger set, each likely but far from those before, and gather its mass.
+    """
+    if not count:
+        return np.zeros((0, len(rates))), np.zeros(0)
+    draws = _standard_draws(len(rates), _OVERSAMPLING * count)
+    candidates, squares = draws * rates, rates * rates
+    sizes = np.vecdot(candidates, candidates)
+    likelihood = np.exp(-0.1 * (draws * draws) @ (squares / squares.max()))
+    nearest, chosen, rows = np.full(len(draws), 8.0), [], []
+    for _ in range(count):
+        chosen.append(pick := int((nearest * likelihood).argmax()))
+        rows.append(sizes + (sizes[pick] - 2 * np.abs(candidates.dot(candidates[pick]))))
+        np.minimum(nearest, rows[-1], out=nearest)
+    masses = np.bincount(np.argmin(rows, axis=0), minlength=count) / len(draws)
+    return candidates[chosen][masses > 0], masses[masses > 0]
+
+
 def _cloud_room(prior: Prior, room: int) -> int:
     """The frequencies that the cloud may claim ahead of the harmonics."""
     couples = np.sort(prior.rates)[-2:-1].sum() + (prior.cloud - prior.noise) / 2 > 0
-    return round(room * (SHARE if couples and len(prior.rates) > 1 else 0.25))
+    return round(room * (0.5 if couples and len(prior.rates) > 1 else 0.25))
 
 
-@lru_cache(maxsize=16)
-def _standard_cloud(n_inputs: int, count: int) -> Array:
+def _standard_draws(n_inputs: int, count: int) -> Array:
     """(count, d) fixed draws from a normal law with a heavier tail, which sharp details need."""
     draws = np.random.RandomState(0).standard_normal((count, n_inputs + 1))  # A frozen stream.
-    return draws[:, 1:] * np.exp(TAIL * draws[:, :1])
+    return draws[:, 1:] * np.exp(0.3 * draws[:, :1])
 
 
 @dataclass
@@ -84,7 +107,7 @@ class FeatureEvidence:
 
     Attributes:
         moments: Centred sums of products of [sines, cosines, linear terms, y].
-        tolls: (2d,) as for the kernel's evidence.
+        tolls: (2, 2d + 1) as for the kernel's evidence.
     """
 
     draft: Draft
@@ -122,8 +145,7 @@ class FeatureEvidence:
         fit = scoring(self.moments, n, np.exp(np.concatenate([logs[:half], logs])))
         if fit is None:
             return math.inf, change, change
-        tolls = np.append(2 * self.tolls, 0.5)
-        value, slopes, bends = toll(self._seen + change[:terms], tolls)
+        value, slopes, bends = toll(self._seen + change[:terms], *self.tolls)
         tilts = change[terms:] / _TILT_SPREAD
         gradient = fit.gradient @ design + np.concatenate([slopes, tilts / _TILT_SPREAD])
         diagonal = np.concatenate([bends, np.full(len(tilts), _TILT_SPREAD**-2)])

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -21,7 +21,7 @@ Fit = TypeVar("Fit", Estimator, Bank)
 
 _CALIBRATION_ROWS = 2000
 # Batches longer than this are summed through their moments, where that is accurate enough.
-_LONG_BATCH = 20_000
+_LONG_BATCH, _MOST_CONDITION = 20_000, 1e13
 
 
 @dataclass
@@ -32,9 +32,6 @@ class Learner(ABC, Generic[Fit]):
     estimator: Fit
     store: Store
     tube: TubeState | None
-
-    # The condition number up to which normal equations are accurate enough.
-    _most_condition: ClassVar[float]
 
     @abstractmethod
     def update(self, x: Array, y: Array, features: Array) -> Outcome:
@@ -69,7 +66,7 @@ class Learner(ABC, Generic[Fit]):
         columns = pilot.factor.matrix()[:, : pilot.basis.n_features]
         strengths = np.vecdot(columns, columns, axis=0) * pilot.basis.spectrum / pilot.n_samples
         strengths[pilot.basis.n_waves : pilot.basis.n_waves + pilot.basis.constant] = 0.0
-        return pilot.weights if strengths.sum() / gamma < self._most_condition else None
+        return pilot.weights if strengths.sum() / gamma < _MOST_CONDITION else None
 
     def _calibrate(self, X: Array, Y: Array) -> None:
         """Show the tube the leave-one-out errors of a batch that was just learned."""

@@ -23,12 +23,14 @@ class Descent:
     Attributes:
         point: The best point so far.
         patience: How many more evaluations are allowed.
+        bar: The descent gives up if its first loss is above this.
         loss: The loss at `point`.
         step: The change to try next.
     """
 
     point: Array
     patience: int
+    bar: float = math.inf
     loss: float = math.inf
     step: Array | None = None
 
@@ -43,7 +45,7 @@ class Descent:
             gradient = np.where(stuck, 0.0, gradient)
             self.point, self.loss = trial, loss
             self.step = _step(gradient, curvature, longest, stuck)
-            if -gradient.dot(self.step) < _TOLERANCE:
+            if -gradient.dot(self.step) < _TOLERANCE or loss > self.bar:
                 self.patience = 0
         elif self.step is None:
             self.point, self.patience = trial, 0

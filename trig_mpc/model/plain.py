@@ -23,8 +23,6 @@ class PlainLearner(Learner[Estimator]):
 
     next_choice: float = 0.0
 
-    _most_condition = 1e10
-
     @classmethod
     def start(cls, settings: Settings, n_outputs: int) -> "PlainLearner":
         basis = settings.basis

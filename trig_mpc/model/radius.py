@@ -67,7 +67,7 @@ class TubeState(ABC):
         return
 
     def joined(self, other: "TubeState | None") -> None:
-        """Called in a merge, before `solved`, with the state of the model that was merged in."""
+        """Called in a merge, before α is chosen anew, with the other model's tube."""
         return
 
     def calibrate(self, errors: Array, leverage: Array) -> None:

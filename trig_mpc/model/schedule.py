@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .._arrays import Array
 
-GROWTH = 1.4
+GROWTH = 1.5
 # An output is retuned when its recent squared errors pass this multiple of its tuned noise.
 SURPRISE = 6.0
 

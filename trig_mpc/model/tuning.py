@@ -11,15 +11,20 @@ from .basis import TrigBasis
 from .draft import VISIBLE, Draft, FeatureEvidence
 from .estimator import Estimator
 from .factor import Factor
+from .kernel_evidence import KernelEvidence
 from .newton import Descent
-from .prior import KernelEvidence, Prior, initial, reheated
+from .prior import Prior, initial, plain, reheated
 from .settings import Settings
 from .store import Samples, Store, representatives, varies
 
-LEAST_SAMPLES = 5
+_LEAST_SAMPLES = 5
 _ROWS = 192
-SUBSET = 64
-PATIENCE = 7
+# In a loop: the fewest and most samples in the kernel's evidence, and the steps from one start.
+_SUBSET, _PATIENCE = (64, 128), 10
+# For a batch: the samples and steps for each start, then for the best of them.
+_BATCH_SUBSET, _BATCH_PATIENCE, _FINAL_SUBSET = 200, 20, 700
+# Below this log variance of the noise, no other start can explain much more.
+_CLEAN = -7.0
 
 
 @dataclass
@@ -49,6 +54,7 @@ class Tuning:
     descents: list[Descent]
     patience: int
     stage: Literal["search", "draw", "sum", "adjust", "solve", "done"]
+    wider: KernelEvidence | None = None
     best: Descent | None = None
     draft: Draft | None = None
     features: FeatureEvidence | None = None
@@ -74,24 +80,30 @@ class Tuning:
         box = np.array([(low + high) / 2, np.where(varies(low, high), (high - low) / 2, 0.0)])
         mean = float(y[-1] + shares @ (y - y[-1]))
         spread = math.sqrt(shares @ (y - mean) ** 2) * bool(varies(y.min(), y.max()))
-        job = cls(settings, output, origin, box, mean, spread, None, [], PATIENCE, "draw")
+        job = cls(settings, output, origin, box, mean, spread, None, [], _PATIENCE, "draw")
         moving = box[1] > 0
-        if not (spread and moving.any() and len(y) >= LEAST_SAMPLES):
+        if not (spread and moving.any() and len(y) >= _LEAST_SAMPLES):
             return job
         Z = (X - box[0])[:, moving] / box[1, moving]
-        size = 320 if effort == 2 else min(max(SUBSET, len(y) // 5), 128)
-        rows = representatives(Z, samples.weights, size)
         widths = np.ptp(settings.domain, axis=1) if settings.domain is not None else 0 * low
         widths = np.where(np.isfinite(widths), widths, 0.0)[moving]
         narrowness = np.log(np.maximum(widths / (2 * box[1, moving]), 1.0))
-        total = max(float(samples.weights.sum()), len(rows))
-        job.kernel = KernelEvidence(Z[rows], (y[rows] - mean) / spread, narrowness, total)
-        d = Z.shape[1]
-        starts = [initial(d)] if theta is None else [reheated(theta[job._entries])]
-        starts += [initial(d)] * (effort > 0 and theta is not None) + [initial(d, True)] * (
-            effort > 0
+
+        def evidence(size: int) -> KernelEvidence:
+            rows = representatives(Z, samples.weights, size)
+            total = max(float(samples.weights.sum()), len(rows))
+            return KernelEvidence(Z[rows], (y[rows] - mean) / spread, narrowness, total)
+
+        job.kernel = evidence(_BATCH_SUBSET if effort == 2 else int(np.clip(len(y) // 5, *_SUBSET)))
+        job.wider = (
+            evidence(_FINAL_SUBSET) if effort == 2 and len(y) > 1.2 * _BATCH_SUBSET else None
         )
-        job.patience = 25 if effort == 2 else PATIENCE
+        d = Z.shape[1]
+        starts = [] if theta is None else [reheated(theta[job._entries])]
+        starts += [initial(d)] * (theta is None or effort > 0)
+        starts += [initial(d, rough=True)] * (effort > 0)
+        starts += [plain(job.kernel.Z, job.kernel.y)]
+        job.patience = _BATCH_PATIENCE if effort == 2 else _PATIENCE
         job.descents, job.stage = [Descent(start, job.patience) for start in starts], "search"
         return job
 
@@ -116,7 +128,11 @@ class Tuning:
             return self._draw(store.n_outputs, store.age)
         if self.stage == "sum":
             return self._sum(store, current)
-        return self._adjust() if self.stage == "adjust" else self._solve()
+        return self._adjust() if self.stage == "adjust" and self._adjusts else self._solve()
+
+    def run_until(self, stage: str, store: Store, current: Estimator) -> None:
+        while self.stage != stage:
+            self.advance(store, current)
 
     def _search(self) -> float:
         assert self.kernel is not None
@@ -126,8 +142,15 @@ class Tuning:
             if self.best is None or descent.loss < self.best.loss:
                 self.best = descent
             self.descents = self.descents[1:]
+            if self.best.point[-1] < _CLEAN and n > 20:
+                self.descents = self.descents[:1] if len(self.descents) > 2 else []
+            elif len(self.descents) == 1:
+                self.descents[0].bar = self.best.loss + 5 + 3 * d
+            if not self.descents and self.wider is not None:
+                self.descents = [Descent(reheated(self.best.point, -2.5), _PATIENCE)]
+                self.kernel, self.wider, self.best = self.wider, None, None
             self.stage = "search" if self.descents else "draw"
-        return 200 + n * n * (0.02 + n / 1e4 + d / 400)
+        return 200 + n * n * (0.015 + n / 1e4 + d / 500)
 
     def _draw(self, n_outputs: int, n_samples: float) -> float:
         d, self.stage = int(np.count_nonzero(self.box[1])), "sum"
@@ -142,12 +165,12 @@ class Tuning:
         keep = draft.logs > math.log(VISIBLE / max(n_samples, 1.0))
         keep[: len(draft.frequencies)] = True
         self._lay_out(draft, draft.logs, keep | self._adjusts, None)
-        return 250.0 if self.kernel is None else 450.0
+        return 200.0 + 10 * len(draft.frequencies)
 
     @property
     def _adjusts(self) -> bool:
         """Whether the store knows enough more than the subset to judge the variances again."""
-        return self.kernel is not None and self.kernel.n_samples > ADJUST * len(self.kernel.y)
+        return self.kernel is not None and self.kernel.n_samples > 2.5 * len(self.kernel.y)
 
     def _lay_out(self, draft: Draft, logs: Array, keep: np.ndarray, factor: Factor | None) -> None:
         """Make the successor from the kept features of a draft, in the user's units."""
@@ -183,7 +206,7 @@ class Tuning:
             cost += len(rows) * current.basis.n_features * 0.015
         self.cursor = end
         if end == store.count:
-            self.stage = "adjust" if self._adjusts else "solve"
+            self.stage = "adjust"
         return 120 + cost
 
     def _adjust(self) -> float:
@@ -192,7 +215,7 @@ class Tuning:
         if self.features is None:
             centred = self._centred(self.successor)
             moments = centred.T @ centred
-            floor = math.exp(self.kernel.bounds(np.zeros(1))[0][-1])
+            floor = math.exp(self.kernel.least_noise)
             moments[-1, -1] += 0.1 * factor.total * floor * self.spread**2
             self.features = FeatureEvidence(self.draft, moments, factor.total, self.kernel.tolls)
             self.descents = [Descent(np.zeros(3 * len(basis.linear) + 2), self.patience // 2 + 1)]
@@ -231,6 +254,3 @@ class Tuning:
         spectrum[basis.n_waves :] *= self.box[1, basis.linear] ** 2
         factor = np.linalg.qr(self._centred(estimator), mode="r")
         return self.settings.rule.alpha(factor, estimator.n_samples, spectrum)
-
-
-ADJUST = 2.5

@@ -20,10 +20,18 @@ def write_waves(angles: Array, out: Array, rough: bool = False) -> None:
         single = angles.astype(np.float32)
         np.multiply(np.sin(single), np.float32(AMPLITUDE), sines)
         np.multiply(np.cos(single), np.float32(AMPLITUDE), cosines)
-    else:
+    elif angles.size < 400:
         np.sin(angles, sines)
         np.cos(angles, cosines)
         out *= AMPLITUDE
+    else:  # One tangent of the half angle gives both.
+        angles *= 0.5
+        np.tan(angles, angles)
+        np.multiply(angles, angles, cosines)
+        cosines += 1.0
+        np.divide(2 * AMPLITUDE, cosines, cosines)
+        np.multiply(angles, cosines, sines)
+        cosines -= AMPLITUDE
 
 
 def write_harmonics(angles: Array, lattice: Indices, out: Array) -> None:
