@@ -77,7 +77,7 @@ class Trial:
         return replace(run, setup_time=setup_time, wrap_time=wrap_time)
 
     def _load(self, name: str, back_off: float) -> Run:
-        sources = [self.plant.rates, Plant, Run, PEERS.get(name, Run)]
+        sources = [self.plant.rates, Plant, PEERS.get(name, Plant)]
         text = "".join(Path(inspect.getfile(item)).read_text(encoding="utf-8") for item in sources)
         version = hashlib.sha256(text.encode()).hexdigest()[:8]
         key = self.plant.name, name, back_off, self.seed, self.options.steps, self.options.clock

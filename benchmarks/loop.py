@@ -34,8 +34,8 @@ class Run:
 
     @property
     def violations(self) -> int:
-        """The number of steps that ended over a limit."""
-        return int((self.excess > TOLERANCE).any(axis=1).sum())
+        """The number of steps that ended over a limit, or with a plant that had diverged."""
+        return int((~(self.excess <= TOLERANCE).all(axis=1)).sum())
 
     @property
     def near(self) -> int:
@@ -63,7 +63,7 @@ def simulate(
             if hasattr(controller, "last") and k >= WARM_UP:
                 records.append(controller.last)
         except Exception as error:  # counted and shown as a failed step; the last input is held
-            move, times[k] = np.full(len(low), np.nan), clock() - start
+            move, times[k] = np.full(len(low), np.nan), np.nan  # a quick failure is no speed-up
             statuses[f"{type(error).__name__}: {error}"[:80]] += 1
         move = np.ravel(move)
         u[k] = np.clip(np.where(np.isfinite(move), move, u[k - 1]), low, high)
