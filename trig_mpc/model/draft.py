@@ -42,8 +42,11 @@ class Draft:
         With `trials`, terms that are off get a few features too, for more data to judge.
         """
         d, least = len(prior.rates), math.log(VISIBLE / n_samples)
-        size = math.exp(prior.cloud - prior.noise) * min(np.exp(2 * prior.rates).sum(), 1.0)
-        wanted = round(4 + 1.5 * freedom) if trials or size * n_samples > 4 * VISIBLE else 0
+        if trials and not prior.has_cloud:
+            prior = prior._replace(
+                rates=np.full(d, -math.log(d) / 4), cloud=prior.noise + least + 5
+            )
+        wanted = round(4 + 1.5 * freedom) if trials or prior.has_cloud else 0
         logs = np.log(prior.harmonics()[0] / 2) - prior.noise
         linear = prior.linear - prior.noise
         if trials:
@@ -54,9 +57,7 @@ class Draft:
         axes, orders = np.divmod(best, logs.shape[1])
         cloud, masses = _cloud(np.exp(prior.rates), min(wanted, room - len(best)))
         harmonics = np.eye(d)[axes] * ((orders + 1) * (np.pi / 2))[:, None]
-        shares = max(prior.cloud - prior.noise, least + 5 if trials else -np.inf) + np.log(
-            masses / 2
-        )
+        shares = prior.cloud - prior.noise + np.log(masses / 2)
         sizes = np.sqrt(np.vecdot(cloud, cloud) / np.exp(2 * prior.rates).sum())
         return cls(
             np.vstack([harmonics, cloud]),

@@ -45,6 +45,11 @@ class Prior(NamedTuple):
     def of(cls, theta: Array) -> "Prior":
         return cls._make([*theta[:-2].reshape(4, -1), *theta[-2:].tolist()])
 
+    @property
+    def has_cloud(self) -> bool:
+        """Whether the cloud bends the function enough to show through the noise."""
+        return self.cloud + 4 * min(self.rates.max(), 0.0) > self.noise - 3
+
     def harmonics(self) -> tuple[Array, Array]:
         """(d, H) the variance of each input's harmonics, and its log's slope in `lengths`."""
         steps = np.arange(1, n_harmonics(len(self.lengths)) + 1) * (np.pi / 2)
@@ -78,7 +83,9 @@ def initial(d: int, rough: bool = False) -> Array:
 def reheated(theta: Array, least_rate: float = -4.0) -> Array:
     """An earlier optimum, lifted off the flats from which no gradient would lead back."""
     d, noise = len(theta) // 4, theta[-1]
-    theta = np.maximum(theta, pack(d, least_rate, noise, -np.inf, -np.inf, noise - 2, -np.inf))
+    theta = np.maximum(theta, pack(d, least_rate, noise, -np.inf, -np.inf, -np.inf, -np.inf))
+    if not Prior.of(theta).has_cloud:
+        theta[:d], theta[-2] = initial(d)[:d], -1.0
     prior = Prior.of(theta)
     # What the cloud does along one input, that input's harmonics may do with fewer features.
     bends = prior.cloud + 4 * np.minimum(prior.rates, 0.0)
