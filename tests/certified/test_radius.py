@@ -30,7 +30,7 @@ def model(gamma="bound", **assumptions):
 
 def dense_radius(X, y, alpha, prior, share):
     """The theorem's radius, from sequential predictions and dense solves."""
-    features, energy = BASIS(X), 2 * 0.1**2 * np.log(1 / (0.05 * share))
+    features, energy = BASIS(X), 2 * 0.1**2 * np.log(1 / (0.95 * 0.05 * share))
     for t, row in enumerate(features):
         inverse = np.linalg.inv(features[:t].T @ features[:t] + np.diag(prior / BASIS.spectrum))
         leverage, error = row @ inverse @ row, y[t] - row @ inverse @ features[:t].T @ y[:t]
@@ -125,9 +125,9 @@ def test_merge_save_and_export_keep_the_radius(tmp_path):
     assert merged.radius(GRID) == pytest.approx(whole.radius(GRID))
     exported = whole.radius_to_casadi()(GRID[3], whole.radius_parameters)
     assert float(exported) == pytest.approx(whole.radius(GRID[3]))
-    whole.save(tmp_path / "model.npz")
+    whole.update(X[:40], y[:40]).save(tmp_path / "model.npz")
     twins = whole, copy.deepcopy(whole), tm.TrigRidge.load(tmp_path / "model.npz")
-    radii = [twin.update(X[:30], y[:30]).radius(GRID) for twin in twins]
+    radii = [twin.update(X[:50], y[:50]).radius(GRID) for twin in twins]
     assert np.array_equal(radii[0], radii[1]) and np.array_equal(radii[0], radii[2])
 
 
@@ -231,3 +231,54 @@ def test_mean_interval_is_a_little_wider_than_the_binomial_one():
     (low, high), exact = tm.bounds.mean_interval(0.1, 100), tm.bounds.binomial_interval(10, 100)
     assert 0.7 * exact[0] < low < exact[0] < exact[1] < high < 1.2 * exact[1]
     assert tm.bounds.mean_interval(0.0, 100) == pytest.approx((0, 1 - 0.025**0.01))
+
+
+def dwelling(seed, steps, **options):
+    """A model that has seen the whole domain, and then dwells near a point that feedback picks."""
+    rng = np.random.default_rng(seed)
+    direction = rng.normal(size=BASIS.n_features)
+    weights = np.sqrt(BASIS.spectrum) * direction / np.linalg.norm(direction)
+    X = rng.uniform(-1, 1, (100, 1))
+    y = BASIS(X) @ weights + 0.01 * rng.normal(size=100)
+    fitted, X, y = model(noise=0.01, **options).fit(X, y), list(X), list(y)
+    for _ in range(steps):
+        X.append(np.array([0.3 + 0.5 * (y[-1] - BASIS(X[-1]) @ weights)]))
+        y.append(BASIS(X[-1]) @ weights + 0.01 * rng.normal())
+        fitted.update(X[-1], y[-1])
+    return fitted, weights, np.array(X), np.array(y)
+
+
+@pytest.mark.parametrize("gamma", ["bound", 1e-5])
+def test_epoch_is_the_theorems_and_narrower_where_the_plant_dwells(gamma):
+    start, (fitted, _, X, y) = dwelling(0, 32, gamma=gamma)[0], dwelling(0, 120, gamma=gamma)
+    (first,), (root,) = start.tube_state.ellipsoids(start.estimator)
+    prior, features = 0.03 * np.linalg.inv(first[:, :-1] @ first[:, :-1].T), BASIS(X[132:])
+    precision = prior + features.T @ features
+    log_det = np.linalg.slogdet(precision)[1] - np.linalg.slogdet(prior)[1]
+    square = 0.01**2 * (log_det - 2 * np.log(0.9 * 0.05 * 0.05 / 2)) + 0.03 * root**2
+    (((table,), (beta,)),) = fitted.tube_state.recent_ellipsoids()
+    assert beta**2 == pytest.approx(square)
+    assert table[:, -1] == pytest.approx(
+        np.linalg.solve(precision, prior @ first[:, -1] + features.T @ y[132:])
+    )
+    width = beta * np.linalg.norm(BASIS([0.3]) @ table[:, :-1])
+    assert width == pytest.approx(
+        np.sqrt(square * BASIS([0.3]) @ np.linalg.solve(precision, BASIS([0.3])))
+    )
+    assert width < 0.7 * fitted.radius([0.3], noise=False)
+
+
+def test_all_confidence_sets_hold_the_true_weights():
+    outside = 0
+    for seed in range(20):
+        fitted, weights, *_ = dwelling(seed, 170)
+        sets = [
+            fitted.tube_state.ellipsoids(fitted.estimator),
+            *fitted.tube_state.recent_ellipsoids(),
+        ]
+        assert len(sets) == 3
+        outside += any(
+            np.linalg.norm(np.linalg.solve(table[:, :-1], weights - table[:, -1])) > beta
+            for (table,), (beta,) in sets
+        )
+    assert outside <= 1

@@ -220,6 +220,9 @@ def test_responses_at_a_steady_state_are_those_of_a_plan_that_stays_there():
     assert steady.worst(errors) == pytest.approx(plan.worst(errors))
     assert steady.offset(errors[0]) == pytest.approx(plan.offset(np.zeros(3), errors[[0] * 11]))
     assert steady.size[..., 1] == pytest.approx(np.abs(plan.offset(np.eye(3)[1], 0 * errors)))
-    assert steady.model_error(radii, outputs) == pytest.approx(plan.model_error(grams, outputs))
+    error = plan.model_error(
+        grams[None] / 4, np.outer(radii / 2, np.ones(11))[None], outputs, np.ones((11, 2))
+    )
+    assert steady.model_error(radii, outputs) == pytest.approx(error)
     noise = plan.noise(np.tile(radii, (11, 1)), outputs, 0.1)
     assert steady.noise(radii, outputs, 0.1) == pytest.approx(noise)

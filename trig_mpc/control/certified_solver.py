@@ -71,5 +71,6 @@ def _steady(problem: Problem, nlp: Nlp) -> Nlp:
         # fails its check, and is never applied.
         passable=np.pad(nlp.passable | nlp.tightened, extra),
         tightened=np.pad(nlp.tightened, extra),
-        stage=np.pad(nlp.stage, extra),
+        # A certificate needs the late margins as firmly as the first.
+        stage=np.zeros_like(np.pad(nlp.stage, extra)),
     )

@@ -17,8 +17,9 @@ from ..bounds.confidence import (
     noise_energy_limit,
 )
 from ..bounds.evidence import RidgePath
+from .epochs import Ellipsoids, Epochs
 from .estimator import Estimator
-from .posterior import Posterior
+from .posterior import MAX_WEAR, Posterior
 from .radius import TubeState
 
 logger = logging.getLogger(__name__)
@@ -29,6 +30,8 @@ _PRIORS = np.array([8.0, 40.0, 300.0])
 _SHARES = np.array([0.5, 0.4, 0.1])
 # The share of δ that bounds the product of noise and misfit.
 _MISFIT_SHARE = 0.1
+# The share of δ that goes to the epochs.
+_EPOCH_SHARE = 0.05
 # The chance that either test of the noise ever rejects true assumptions.
 _FALSE_ALARM = 1e-3
 # The α that the radius is minimised over, as α·B²/σ².
@@ -45,6 +48,7 @@ class Certificate(TubeState):
         mixtures: Each output's ridge solution under its best prior, whose predictions give R².
         log_det: (m,) the sum of log(1 + leverage) under that prior.
         share: (m,) that prior's share of δ.
+        epochs: Further confidence sets, which only tubes along a plan use.
     """
 
     delta: float
@@ -56,6 +60,7 @@ class Certificate(TubeState):
     mixtures: list[Posterior] = field(default_factory=list)
     log_det: Array = field(default_factory=lambda: np.zeros(0))
     share: Array = field(default_factory=lambda: np.zeros(0))
+    epochs: Epochs = field(default_factory=Epochs)
 
     def radius(self, leverage: Array, estimator: Any = None, noise: bool = True) -> Array:
         if self.contradiction:
@@ -78,13 +83,17 @@ class Certificate(TubeState):
     def observe(self, error: Sequence[float], leverage: Sequence[float]) -> bool:
         return bool((np.abs(error) > self.radius(np.array(leverage))).any())
 
-    def ellipsoids(self, estimator: Estimator) -> tuple[list[Array], Array]:
+    def ellipsoids(self, estimator: Estimator) -> Ellipsoids:
         """Each output's table [L w] and β: its true weights are w + L·z for some ‖z‖ ≤ β."""
         tables = [posterior.table for posterior in estimator.posteriors]
         if estimator.gamma is None:
             return tables, self.root
         # A fixed γ has moved α since the tables were solved; the bound holds for their α too.
         return tables, np.sqrt(self._squares(estimator.posteriors, estimator.n_samples))
+
+    def recent_ellipsoids(self) -> list[Ellipsoids]:
+        """More such sets, from recent samples. All of them hold at once."""
+        return [epoch.ellipsoids(self.noise, self.misfit) for epoch in self.epochs.running]
 
     def choose_alphas(self, estimator: Estimator) -> Array:
         """The α that gives the narrowest radius, on average over the inputs seen."""
@@ -117,9 +126,15 @@ class Certificate(TubeState):
         self._conclude(estimator, np.array(least))
 
     def learned(self, features: Array, y: Array, estimator: Estimator) -> None:
-        if not self.mixtures or self.mixtures[0].worn:
+        if not self.mixtures or self.mixtures[0].wear > MAX_WEAR:
             self.solved(estimator)
-            return
+        else:
+            self._absorb(features, y, estimator)
+        if not self.contradiction and self.epochs.learn(features, y):
+            delta = self.delta / len(self.noise) * _EPOCH_SHARE
+            self.epochs.start(estimator.posteriors, self.ellipsoids(estimator)[1], delta)
+
+    def _absorb(self, features: Array, y: Array, estimator: Estimator) -> None:
         n = estimator.n_samples
         allowed = self.largest_noise(n) + self.misfit
         roots = np.sqrt(np.maximum(self._squares(self.mixtures, n - 1), 0))
@@ -143,12 +158,11 @@ class Certificate(TubeState):
         """R² under each of the competing priors: up to a constant, σ² times its deviance."""
         variance, delta = self.noise[output] ** 2, self._deltas()[output] * _SHARES
         deviance = path.deviance(_PRIORS * variance / self.norm[output] ** 2, variance)
-        return variance * (
-            deviance - path.n_samples * np.log(2 * np.pi * variance) - 2 * np.log(delta)
-        )
+        constant = path.n_samples * np.log(2 * np.pi * variance)
+        return variance * (deviance - constant - 2 * np.log(delta))
 
     def _deltas(self) -> Array:
-        return self.delta / len(self.noise) * (1 - _MISFIT_SHARE * (self.misfit > 0))
+        return self.delta / len(self.noise) * (1 - _EPOCH_SHARE - _MISFIT_SHARE * (self.misfit > 0))
 
     def _energy(self, noise_energy: Any, n_samples: float) -> Any:
         """(m,) a bound on the stand-in's squared residuals, from one on the noise's."""

@@ -136,16 +136,16 @@ class Encloser:
         closed, directions = closed_loop(plan.slopes, plan.known.slope[:, n_x:], gains)
         defects = plan.following - values[1 : horizon + 1, :n_x]
 
-        along, steady, factor = PlanResponse(closed, directions), None, error[:, outputs].T
+        along, steady = PlanResponse(closed, directions), None
+        gram, shift = plan.learned.gram, plan.learned.shift
         offset = along.offset(x - values[0, :n_x], defects)
         spread = along.noise(noise[:, outputs] * self._noise, outputs, self.risk)
-        spread += along.model_error(
-            factor[:, None] * plan.learned.gram * factor[..., None], outputs
-        )
+        spread += along.model_error(gram, shift, outputs, error[:, outputs])
         if n_return:
             steady = SteadyResponse(closed[-1], directions[-1], n_return)
+            radii = (np.sqrt(gram[..., -1, -1]) + np.abs(shift[..., -1])).min(axis=0)
             resting = steady.noise(self._noise, outputs, self.risk)
-            resting += steady.model_error(np.sqrt(plan.learned.gram[:, -1, -1]), outputs)
+            resting += steady.model_error(radii, outputs)
             offset = np.concatenate([offset, steady.offset(defects[-1])])
             spread = np.concatenate([spread, resting])
 

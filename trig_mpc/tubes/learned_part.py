@@ -18,9 +18,10 @@ class LearnedExpansion(NamedTuple):
         value: (K, m)
         slope: (K, m, d)
         curvature: (K, m, c) the size of the second-order Taylor coefficients.
-        gram: (m, K, K) β²·φᵀV⁻¹φ'. One function errs at all the points, so a sum of its errors
-            with weights c is at most √(cᵀ·gram·c).
-        taylor_gram: (K, m, d + c, d + c) the same, in absolute values, for the errors in the first-
+        gram: (sets, m, K, K) β²·φᵀV⁻¹φ' in each confidence set. One function errs at all the
+            points, so a sum of its errors with weights c is at most √(cᵀ·gram·c) + |cᵀ·shift|.
+        shift: (sets, m, K) each set's centre, less `value`.
+        taylor_gram: (K, m, d + c, d + c) the first set's gram, in absolute values, for the errors in the first-
             and second-order Taylor coefficients at one point.
     """
 
@@ -28,12 +29,13 @@ class LearnedExpansion(NamedTuple):
     slope: Array
     curvature: Array
     gram: Array
+    shift: Array
     taylor_gram: Array
 
     def take(self, rows: Indices) -> "LearnedExpansion":
-        value, slope, curvature, gram, taylor_gram = self
-        among = gram.take(rows, axis=1).take(rows, axis=2)
-        return LearnedExpansion(value[rows], slope[rows], curvature[rows], among, taylor_gram[rows])
+        local = self.value[rows], self.slope[rows], self.curvature[rows]
+        among = self.gram.take(rows, axis=2).take(rows, axis=3), self.shift[..., rows]
+        return LearnedExpansion(*local, *among, self.taylor_gram[rows])
 
 
 class LearnedPart:
@@ -65,17 +67,15 @@ class LearnedPart:
         features = self.basis.evaluate(X)[:, None]
         first = features[:, :, self._partner] * self._turn + self._slopes
         rows = np.concatenate([features, first, features * self._bend], axis=1)
-        tables, roots = self._model.tube_state.ellipsoids(self._model.estimator)
-        products = np.array([rows.reshape(-1, rows.shape[2]) @ table for table in tables])
-        products = products.reshape(len(tables), *rows.shape[:2], -1).swapaxes(0, 1)
-        centre, white = products[..., -1], products[..., :-1] * roots[:, None, None]
-        values, taylor, d = white[:, :, 0].swapaxes(0, 1), white[:, :, 1:], len(self._turn)
-        coefficients = (
-            centre[..., 0].copy(),
-            centre[..., 1 : 1 + d].copy(),
-            np.abs(centre[..., 1 + d :]),
-        )
-        return LearnedExpansion(*coefficients, values @ values.mT, np.abs(taylor @ taylor.mT))
+        certificate, d = self._model.tube_state, len(self._turn)
+        centre, white = _projected(rows, *certificate.ellipsoids(self._model.estimator))
+        sets = [_projected(features, *recent) for recent in certificate.recent_ellipsoids()]
+        centres = np.array([values[:, :, 0] for values, _ in [(centre, white), *sets]])
+        whites = np.array([vectors[:, :, 0] for _, vectors in [(centre, white), *sets]])
+        among = whites @ whites.mT, centres - centres[0]
+        centre, taylor = centre.swapaxes(0, 1), white[:, :, 1:].swapaxes(0, 1)
+        local = centre[..., 0], centre[..., 1 : 1 + d], np.abs(centre[..., 1 + d :])
+        return LearnedExpansion(*local, *among, np.abs(taylor @ taylor.mT))
 
     def remainders(self, at: LearnedExpansion, box: Array) -> Array:
         """(K, m) how far the true function, less its error at the centre, can be from the model's
@@ -95,3 +95,11 @@ class LearnedPart:
         second += np.vecdot(at.curvature, squares[:, None])
         second += np.sqrt(phase**2 * phase @ self._power)[:, None] * (self._norm / 6)
         return np.minimum(first, second)
+
+
+def _projected(rows: Array, tables: list[Array], roots: Array) -> tuple[Array, Array]:
+    """For functionals (K, r, E): their values at the centre (m, K, r), and vectors (m, K, r, E)
+    whose norms bound their errors."""
+    products = np.array([rows.reshape(-1, rows.shape[2]) @ table for table in tables])
+    products = products.reshape(len(tables), *rows.shape[:2], -1)
+    return products[..., -1].copy(), products[..., :-1] * roots[:, None, None, None]

@@ -43,10 +43,12 @@ class PlanResponse:
         spread = np.sqrt(np.vecdot(proxies, proxies)).reshape(self._shape)
         return spread * deviations(risk, spread[1:].size)
 
-    def model_error(self, grams: Array, outputs: Indices) -> Array:
-        """To each output's errors, whose sum with weights c is at most √(cᵀ·gram·c)."""
-        weights = np.ascontiguousarray(self._steps.transpose(2, 0, 1)[outputs])
-        return np.sqrt(np.abs(np.vecdot(weights @ grams, weights))).sum(axis=0).reshape(self._shape)
+    def model_error(self, grams: Array, shifts: Array, outputs: Indices, factor: Array) -> Array:
+        """To `factor` (N, m) times the errors that `LearnedExpansion.gram` and `.shift` bound."""
+        weights = self._steps.transpose(2, 0, 1)[outputs] * factor.T[:, None]
+        bounds = np.sqrt(np.abs(np.vecdot(weights @ grams, weights)))
+        bounds += np.abs(weights @ shifts[..., None])[..., 0]
+        return bounds.min(axis=0).sum(axis=0).reshape(self._shape)
 
     def worst(self, errors: Array) -> Array:
         """To any errors within `errors` (N, n_x)."""
