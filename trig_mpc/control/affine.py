@@ -4,9 +4,10 @@ import numpy as np
 
 from .._arrays import Array
 from .dynamics import Dynamics, Slopes
-from .mismatch import Local, Mismatch
+from .mismatch import Forecast, Mismatch
 from .nlp import learning_nlp
 from .problem import Problem
+from .trust import Local
 
 
 class AffineTerm:
@@ -15,9 +16,8 @@ class AffineTerm:
     Attributes:
         nlp: The problem. Its parameters are do-mpc's, followed by `parameters`.
         columns: The entries of [x; u] that the term depends on.
-        local: The learner's answer at each edge.
-        outlook: The errors to expect beyond it.
-        value: (edges, n_x) the term there, with the expected error.
+        forecast: The term at each edge.
+        value: (edges, n_x) its value there, in each scenario.
         path: Selects the first scenario from arrays over the edges.
     """
 
@@ -41,28 +41,25 @@ class AffineTerm:
         return np.concatenate([w[self._moved] * self._scale, p[self._given]], axis=1)
 
     def linearise(self, w: Array, p: Array) -> None:
-        """Take the term, and the outlook beyond it, along `w`."""
+        """Take the term along `w`."""
         mismatch, layout = self._mismatch, self._layout
         self._w, self._points = w, self.points(w, p)
-        local = mismatch.near(self._points, spread=True)
-        self.outlook = mismatch.outlook(local, self._steps)
-        self._shift = self.outlook.expected[:, mismatch.outputs]
         if mismatch.share:
             slope = self._dynamics.along(w, self._points[self.path]).parameter[:, mismatch.outputs]
             explained = np.nan_to_num(slope @ mismatch.share.offset(p[layout.p]))
-            self._shift -= explained[layout.edge_stage] * (layout.edge_scenario[:, None] > 0)
-        self._use(local)
+            self._explained = explained[layout.edge_stage] * (layout.edge_scenario[:, None] > 0)
+        self._use(mismatch.near(self._points, spread=True))
 
     def moved(self, w: Array) -> Array:
         """(edges, columns) how far `w` is from where the term was linearised."""
         places, scale = self._chosen
-        return np.abs(w[places] * scale - self.local.inputs[:, self._moving])
+        return np.abs(w[places] * scale - self.forecast.learned.inputs[:, self._moving])
 
     def follow(self, w: Array, p: Array, allowed: Array) -> bool:
         """Linearise again, and say so, if at `w` the term is off by over `allowed` (edges, m)."""
-        old, new = self.local, self._mismatch.near(self.points(w, p), spread=False)
-        expected = old.value + (old.slope @ (new.inputs - old.inputs)[:, :, None])[:, :, 0]
-        if left := bool((np.abs(new.value - expected) > allowed).any()):
+        old, new = self.forecast.learned, self._mismatch.near(self.points(w, p), spread=False)
+        off = np.abs(new.value - old.along(new.inputs)) * self._mismatch.trust.weight
+        if left := bool((off > allowed).any()):
             self._use(new._replace(leverage=old.leverage))
         return left
 
@@ -70,13 +67,16 @@ class AffineTerm:
         """Those of F plus the term, along the first scenario of the last `linearise`."""
         slopes = self._dynamics.along(self._w, self._points[self.path])
         state = slopes.state.copy()
-        learned = self.local.slope[self.path][:, :, self._moving]
+        learned = self.forecast.used.slope[self.path][:, :, self._moving]
         state[:, self._mismatch.outputs[:, None], self.columns] += learned
         return Slopes(state, slopes.limited, slopes.parameter)
 
-    def _use(self, local: Local) -> None:
-        value, slope = local.value + self._shift, local.slope[:, :, self._moving]
-        offset = value - (slope @ local.inputs[:, self._moving, None])[:, :, 0]
-        self.local, self.parameters = local, np.concatenate([offset.ravel(), slope.ravel()])
-        self.value = self._mismatch.everywhere(value)
-        self._mismatch.planned = local
+    def _use(self, learned: Local) -> None:
+        mismatch = self._mismatch
+        used = mismatch.trust.blend(learned, self._steps)
+        value = used.value - self._explained if mismatch.share else used.value
+        slope = used.slope[:, :, self._moving]
+        offset = value - (slope @ used.inputs[:, self._moving, None])[:, :, 0]
+        self.parameters = np.concatenate([offset.ravel(), slope.ravel()])
+        self.value = mismatch.everywhere(value)
+        self.forecast = mismatch.planned = Forecast(learned, used)

@@ -11,7 +11,6 @@ import numpy as np
 
 from .._arrays import Array
 from ..model.calibrated import Calibrated
-from ..model.certified import Certified
 from ..model.radius import TubeSpec
 from ..model.ridge import TrigRidge
 from . import logs, memory, warm_start
@@ -26,6 +25,7 @@ from .planner import Outcome, Planner
 from .problem import Problem
 from .quantities import Quantities
 from .report import Report, report
+from .selection import select
 from .step import Plan, Status, Step
 from .transitions import Transitions, usable
 
@@ -77,17 +77,16 @@ class LearningMPC(MpcInterface):
         super().__init__(problem, history)
         self._dynamics = dynamics = Dynamics(problem)
         self._quantities = quantities = Quantities(problem)
-        box = quantities.box()
-        self._mismatch = mismatch = Mismatch(problem, box, inputs, outputs, tube, learner)
-        certified = isinstance(mismatch.learner.tube, Certified)
-        self._transitions = Transitions(dynamics, mismatch, quantities, screen=not certified)
+        selection = select(problem, quantities.box(), inputs, outputs, tube, learner)
+        self._mismatch = mismatch = Mismatch(problem, selection)
+        self._transitions = Transitions(dynamics, mismatch, quantities)
         self._memory = memory.Memory(problem, dynamics, quantities, mismatch, self._transitions)
 
         parts = quantities, mismatch, AffineTerm(problem, dynamics, mismatch)
         margins = tube is not None and mismatch.learner.tube is not None
         planner = Planner(problem, *parts, margins=margins, time_budget=time_budget)
         self._certifier = None
-        if certified and margins:
+        if mismatch.certified and margins:
             self._certifier = CertifiedPlanner(
                 problem, dynamics, *parts, self._transitions, planner, time_budget
             )
@@ -172,7 +171,7 @@ class LearningMPC(MpcInterface):
         x, self._unlearned, noticed = self._transitions.read(reading, finite)
         self._events.add(noticed)
         if self._unlearned is None or not self.learning:
-            self._mismatch.errors.forget_last()
+            self._mismatch.interrupt()
         return x
 
     def _learn(self) -> None:
@@ -201,7 +200,8 @@ class LearningMPC(MpcInterface):
         if events.isdisjoint(_UNTRUSTED):
             self._quantities.widen(outcome.table)
         point = np.concatenate([x, u, p[self._given]])
-        self._transitions.moved(point, outcome.w[self._dynamics.edge_inner[0]])
+        inner = outcome.w[self._dynamics.edge_inner[0]]
+        self._transitions.moved(point, inner, as_planned=outcome.solver != "none")
         self.last = self._summary(u, outcome, started, learned)
         self.data.append(Record(self.last, reading, u, outcome.w, p))
         self._x0.set(x)
@@ -236,11 +236,12 @@ class LearningMPC(MpcInterface):
             p: (n_p,) or (T, n_p). By default the controller's first scenario.
         """
         log, z = {"x": x, "u": u, "tvp": tvp, "p": p}, self._z0.array()
-        samples = logs.samples(self._problem, self._dynamics, self._mismatch.inputs, z, **log)
-        self._mismatch.fit(samples)
-        self._transitions.peak = np.abs(samples.target).max(axis=0)
+        inputs = self._mismatch.inputs
+        points, inner, targets = logs.samples(self._problem, self._dynamics, inputs, z, **log)
+        self._mismatch.fit(points, inner, targets)
+        self._transitions.peak = np.abs(targets).max(axis=0)
         if self._certifier:
-            self._certifier.refitted(samples.point, samples.target)
+            self._certifier.refitted(points, targets)
         self._unlearned = self._prepared = None
         return self
 
@@ -249,7 +250,7 @@ class LearningMPC(MpcInterface):
         self.t0 = t0
         self._learn()
         self._transitions.restart()
-        self._mismatch.errors.forget_last()
+        self._mismatch.interrupt()
         self._u0.set(self._first_u)
         self._prepared, self._events = None, set()
         self._planner.restart(warm_start.stock_guess(self._problem))

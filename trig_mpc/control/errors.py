@@ -1,7 +1,8 @@
-"""What the learned model still gets wrong: how large that is, and how much of it will recur."""
+"""What the plans still get wrong: how much, how persistently, and how much of it is the sensors'."""
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,74 +10,90 @@ from .._arrays import Array
 from ..bounds.calibration import gaussian_quantile
 from ..model.calibrated import Calibrated, Calibration
 
-_RATE = 0.03
-# A smaller correlation between successive errors may be chance, and a larger one never fades.
-_LEAST, _MOST = 0.3, 0.95
-CARRY = 1.0
+_RATE, _LATER_RATE = 0.03, 0.1
+# The filter's gain moves between these. The room above one, and the drift, keep it from
+# filtering on errors that are uncorrelated.
+_LEAST_GAIN, _MOST_GAIN, _GAIN_DRIFT = 0.25, 1.3, 0.1
+# An error of more deviations than this is taken as real, and not filtered.
+_REAL = 3.5
+
+
+class Outlook(NamedTuple):
+    """The errors to expect, each (n, n_x): radius (infinite before any data), and correlation
+    with the next."""
+
+    radius: Array
+    persistence: Array
 
 
 @dataclass
 class Errors:
-    """Each state's one-step error as a first-order autoregression. All arrays are (n_x,).
+    """Running statistics of each state's error in one planned step. Arrays are (n_x,).
 
-    The part of an error that the learner hasn't absorbed tends to return in the next step. The
-    plan expects it, which gives offset-free tracking, and the tube covers only the surprise.
+    Sensor noise makes successive errors anti-correlated, since one reading ends a step and starts
+    the next. Readings are then filtered, with the gain that leaves the errors uncorrelated, which
+    is the Kalman gain. Without it the noise would bias the fit, and widen the margins.
 
     Attributes:
-        corrected: 1 for the states whose equations may be corrected, else 0.
-        left: What was left of the last error after learning from it.
-        product, square: Weighted running means of `left` times the next error, and times itself.
-        correlation: Their ratio, where it is significant.
+        last: The last error, in deviations.
+        correlation: Of each error with the next.
+        gain: How much of an error to take as real; above one, all of it.
+        later: The recent mean square error of the term as planned some steps before.
     """
 
     calibration: Calibration
-    corrected: Array
-    left: Array
-    product: Array
-    square: Array
+    last: Array
     correlation: Array
+    gain: Array
+    later: Array
 
     @classmethod
-    def start(cls, delta: float, floor: Array, corrected: Array) -> "Errors":
+    def start(cls, delta: float, floor: Array) -> "Errors":
         calibration = Calibrated(delta, floor.tolist()).start(len(floor))
-        return cls(calibration, corrected, *np.zeros((4, len(floor))))
+        last, correlation, later = np.zeros((3, len(floor)))
+        return cls(calibration, last, correlation, np.full(len(floor), _MOST_GAIN), later)
 
-    def observe(self, error: Array, leverage: Array) -> None:
-        """See the learner's error from before it learned the sample, and the leverage there."""
-        left, calibration = self.left, self.calibration
-        surprise = error - CARRY * self.corrected * self.correlation * left
-        calibration.observe(surprise.tolist(), leverage.tolist())
-        # These weights bound each sample's say, whatever its size.
-        size = np.sqrt(left * left + calibration.scale) + 1e-300
-        before, after = left / size, np.minimum(np.maximum(error / size, -2.5), 2.5)
-        self.product += _RATE * (before * after - self.product)
-        self.square += _RATE * (before * before - self.square)
-        ratio = self.product / (self.square + 0.01)
-        self.correlation = np.minimum(np.maximum(ratio, -_MOST), _MOST) * (np.abs(ratio) > _LEAST)
-        self.left = error / (1 + leverage)
+    def observe(self, error: Array, leverage: Array) -> Array:
+        """See a step's error, and the learner's leverage there. Returns the error's variance."""
+        self.calibration.observe(error.tolist(), leverage.tolist())
+        variance = np.array(self.calibration.scale)
+        deviation = np.sqrt(variance * (1 + leverage)) + self.calibration.floor
+        error = np.minimum(np.maximum(error / deviation, -2.5), 2.5)
+        product, self.last = error * self.last, error
+        self.correlation += _RATE * (product - self.correlation * np.maximum(error * error, 0.1))
+        gain = self.gain + _RATE * (product + _GAIN_DRIFT)
+        self.gain = np.minimum(np.maximum(gain, _LEAST_GAIN), _MOST_GAIN)
+        return variance
 
-    def forget_last(self) -> None:
-        """Expect nothing of the next error, as after a gap in the samples."""
-        self.left = np.zeros(len(self.left))
+    def observe_later(self, error: Array) -> None:
+        self.later = self.later + _LATER_RATE * (error * error - self.later)
 
-    def ahead(self, steps: Array, leverage: Array) -> tuple[Array, Array, Array]:
-        """The expected errors, radii and persistence (n, n_x), `steps` (n, 1) steps from now."""
-        fading = (CARRY * self.corrected * self.correlation) ** steps
-        # The radius grows as the last error says less about the one in question.
-        growth = (1 - fading * fading) / (1 - (CARRY * self.corrected * self.correlation) ** 2)
-        radius = self.calibration.radius(growth - 1 + leverage)
-        # The leverage's share of an error is the model's, which the next step shares.
-        persistence = 1 - (1 - np.maximum(self.correlation, 0.0)) / (1 + leverage)
-        return fading * self.left, radius, persistence
+    def sensor_part(self, error: Array) -> Array | None:
+        """What to take off a reading that missed its prediction by `error`; None for nothing."""
+        if self.gain.min() >= 1:
+            return None
+        usual = error * error < _REAL**2 * np.array(self.calibration.scale)
+        return np.maximum(1 - self.gain, 0.0) * error * usual
 
-    def share_for_limits(self, n_active: int) -> float:
-        """The share of the tube's width that leaves `n_active` limits a chance of δ/2 to break.
+    def ahead(self, leverage: Array, lateness: Array) -> Outlook:
+        """The errors at leverages (n, n_x). `lateness` (n, 1) runs from 0 now to 1 at `later`."""
+        scale = np.array(self.calibration.scale) + 1e-300
+        # `later` jitters around the scale where errors don't grow, so part of it doesn't count.
+        growth = np.maximum(leverage, lateness * np.minimum(0.7 * self.later / scale - 1, 1e4))
+        # Of a filtered error, only the gain's share of the variance is the state's.
+        radius = self.calibration.radius(growth) * np.sqrt(np.minimum(self.gain, 1.0))
+        # What an error has beyond the usual is the model's, which the next step shares.
+        fresh = 1 - np.minimum(np.maximum(self.correlation, 0.0), 1.0)
+        return Outlook(radius, 1 - fresh / (1 + growth))
+
+    def share_for_limits(self, n_near: int) -> float:
+        """The share of the tube's width that leaves `n_near` limits a chance of δ/2 to break.
 
         The tube holds all states on both sides, which is more than a few one-sided limits need.
         """
         state = self.calibration
         noisy = sum(scale > floor**2 for scale, floor in zip(state.scale, state.floor, strict=True))
-        return _quantile_ratio(state.delta, max(n_active, 1), max(noisy, 1))
+        return _quantile_ratio(state.delta, max(n_near, 1), max(noisy, 1))
 
 
 @lru_cache(maxsize=256)

@@ -8,12 +8,15 @@ from do_mpc.data import Data
 
 from .._arrays import Array, Indices, as_floats, require_finite
 from .dynamics import Dynamics
-from .mismatch import Sample
 from .problem import Problem
+from .transitions import without_rounding
 
 
-def samples(problem: Problem, dynamics: Dynamics, inputs: Indices, z: Array, **log: Any) -> Sample:
-    """The steps of the runs in `x`, `u`, `tvp` and `p`."""
+def samples(
+    problem: Problem, dynamics: Dynamics, inputs: Indices, z: Array, **log: Any
+) -> tuple[Array, Array, Array]:
+    """Points (T, n_point), the last one's inner unknowns, and targets x⁺ − F (T, n_x) of the
+    runs in `x`, `u`, `tvp` and `p`."""
     parts = [_run(problem, dynamics, inputs, *run) for run in _runs(**log)]
     points, following = (np.concatenate(part) for part in zip(*parts, strict=True))
     if not len(points):
@@ -30,8 +33,7 @@ def samples(problem: Problem, dynamics: Dynamics, inputs: Indices, z: Array, **l
                 "check that x and u have the model's order and units"
             )
         targets[row] = following[row] - nominal
-    targets[np.abs(targets) <= 1e-12 * np.abs(following).max(axis=0)] = 0.0
-    return Sample(points, inner, targets)
+    return points, inner, without_rounding(targets, np.abs(following).max(axis=0))
 
 
 def _runs(x: Any, u: Any, tvp: Any, p: Any) -> list[tuple[Any, ...]]:

@@ -1,6 +1,5 @@
 """What a controller has learned beside its learner, as plain values for the learner's file."""
 
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from .mismatch import Mismatch
 from .problem import Problem
 from .quantities import Quantities
 from .transitions import Transitions
+from .trust import Trust
 
 KEY = "controller"
 
@@ -38,7 +38,8 @@ class Memory:
             "inputs": list(mismatch.input_names),
             "outputs": list(mismatch.output_names),
             "witness": witness and [*witness, self._dynamics.step(*witness)[0]],
-            "errors": {f.name: getattr(mismatch.errors, f.name) for f in fields(Errors)},
+            "errors": vars(mismatch.errors),
+            "trust": vars(mismatch.trust),
             "ranges": [ranges.seen, ranges.size],
             "peak": self._transitions.peak,
             "share": mismatch.share and mismatch.share.normal,
@@ -55,6 +56,7 @@ class Memory:
             self._check_model(point, inner, following)
             mismatch.witness = point, inner
         mismatch.errors, self._transitions.peak = Errors(**state["errors"]), state["peak"]
+        mismatch.trust = Trust(**state["trust"])
         # Ranges include `nl_cons` rows, of which this MPC may have others.
         if len(state["ranges"][1]) == len(ranges.size):
             ranges.seen = state["ranges"][0]

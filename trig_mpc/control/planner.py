@@ -69,6 +69,7 @@ class Planner:
         self._shift = warm_start.shift(problem, keep=2)
         # Later stages are planned again before they are applied, so they may be further off.
         self._patience = 1.0 + layout.edge_stage[:, None]
+        self._lateness = np.minimum(layout.edge_stage[:, None] / max(mismatch.lag, 1), 1.0)
         self._reach = _NEARBY * np.sqrt(self._patience)
         self._no_margins = np.zeros(quantities.lower.shape)
         self.restart(warm_start.stock_guess(problem))
@@ -159,7 +160,8 @@ class Planner:
     def _linearise(self, start: Iterate, p: Array, *, tube: bool) -> None:
         started, layout = perf_counter(), self._layout
         self._term.linearise(start.y, p)
-        radius = self._term.outlook.radius
+        leverage = self._mismatch.everywhere(self._term.forecast.learned.leverage)
+        radius, persistence = self._mismatch.errors.ahead(leverage, self._lateness)
         if radius[0, 0] == np.inf:
             moves = np.abs(np.diff(start.y[layout.states], axis=0)).max(axis=0)
             radius = np.broadcast_to(_FIRST_GUESS * moves * self._problem.x_scale, radius.shape)
@@ -167,7 +169,7 @@ class Planner:
         self._tube, self._margins = None, self._no_margins
         if tube and self._tightener:
             last = self._last and self._last.table
-            self._tube, self._margins = self._tightener.tube(self._radius, last)
+            self._tube, self._margins = self._tightener.tube(self._radius, persistence, last)
         self.tube_seconds += perf_counter() - started
 
     def _follow_last_plan(self, p: Array) -> Outcome:

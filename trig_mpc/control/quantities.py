@@ -14,7 +14,7 @@ from .solver import Limits
 from .step import Status
 
 # The largest margin, as a share of the distance between two limits and of the range seen.
-_MOST_OF_WIDTH, _MOST_OF_RANGE = 0.25, 0.5
+_MOST_OF_WIDTH, _MOST_OF_RANGE = 0.25, 0.15
 # A limit counts as passed beyond this share of the range.
 _TOLERANCE = 1e-7
 

@@ -37,14 +37,14 @@ class Tightener:
     def advance(self) -> None:
         self._age += 1
 
-    def tube(self, radius: Array, last: Array | None) -> tuple[Tube, Array]:
+    def tube(self, radius: Array, persistence: Array, last: Array | None) -> tuple[Tube, Array]:
         """The tube and a table of margins, for radii (edges, n_x) and the last plan's table."""
         quantities, path, propagator = self._quantities, self._term.path, self._propagator
         if self._age >= _LIFETIME:
             self._renew(last)
         stages = self._later[self._age]
         parts = [part.take(stages, axis=0) for part in self._loop]
-        parts += [radius[path], self._term.outlook.persistence[path]]
+        parts += [radius[path], persistence[path]]
         widths = propagator.widths(*parts)
         sources = Sources(partial(propagator.what_if, *parts), self._learned_inputs)
         tube = Tube(widths[:, : quantities.n_x], widths[:-1, quantities.inputs], parts[1], sources)

@@ -1,4 +1,4 @@
-"""From readings to samples: which steps the learner may see, and what stands in for a gap."""
+"""From readings to states and samples: outliers, gaps and sensor noise."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from .step import Status
 # largest recent mismatch, and a share of the state's range.
 _RADII, _MOVES, _MISMATCHES, _RANGE = 6.0, 2.0, 2.0, 0.02
 _PEAK_DECAY = 0.995
-# This many outliers in a row are how the plant now behaves.
+# After this many outliers in a row, that is how the plant now behaves.
 _LASTING = 3
 
 
@@ -21,18 +21,22 @@ def usable(x: Array) -> Array:
     return np.abs(x) < LARGEST
 
 
+def without_rounding(targets: Array, size: Array) -> Array:
+    """What rounding leaves of states this large is no mismatch, and zeros cost nothing to learn."""
+    return targets * (np.abs(targets) > 1e-12 * size)
+
+
 class Transitions:
     """Compares each reading with the move before it.
 
-    Args:
-        screen: Whether to keep outliers from the learner. A certificate needs every sample.
+    Attributes:
+        point: Where the last move began, or None at the start of an episode.
+        peak: (n_x,) the largest recent mismatch.
     """
 
-    def __init__(
-        self, dynamics: Dynamics, mismatch: Mismatch, quantities: Quantities, *, screen: bool
-    ) -> None:
+    def __init__(self, dynamics: Dynamics, mismatch: Mismatch, quantities: Quantities) -> None:
         self._dynamics, self._mismatch, self._quantities = dynamics, mismatch, quantities
-        self._screen, self._n_x = screen, quantities.n_x
+        self._n_x = quantities.n_x
         self.peak = np.zeros(self._n_x)
         self.restart()
 
@@ -42,9 +46,10 @@ class Transitions:
         self.blind_steps = self._outliers = 0
         self._trusted = True
 
-    def moved(self, point: Array, inner: Array) -> None:
+    def moved(self, point: Array, inner: Array, *, as_planned: bool) -> None:
         """Note the move that was just made, with a guess of its inner unknowns."""
-        self.point, self._inner, self._planned = point, inner, self._mismatch.planned
+        self.point, self._inner, planned = point, inner, self._mismatch.planned
+        self._forecast = planned if as_planned and planned else self._mismatch.forecast(point)
 
     def applied(self, u: Array) -> Status:
         """Put the input that the plant really got in place of the last move's."""
@@ -54,51 +59,52 @@ class Transitions:
         self.point[inputs] = u
         if not differs.any():
             return Status.OK
-        self._planned = None
+        self._forecast = self._mismatch.forecast(self.point)
         return Status.INPUT_DIFFERED
 
     def expected(self) -> Array:
         """(n_x,) the state that the last move should lead to."""
         assert self.point is not None
         nominal, _ = self._dynamics.step(self.point, self._inner)
-        expected = nominal + self._mismatch.predict(self.point[None])[0]
+        expected = nominal + self._mismatch.expected(self._forecast, self.point)
         return np.where(usable(expected), expected, self.point[: self._n_x])
 
-    def read(self, x: Array, finite: bool) -> tuple[Array, Sample | None, Status]:
+    def read(self, x: Array, complete: bool) -> tuple[Array, Sample | None, Status]:
         """The state to plan from, the sample to learn from if any, and what was noticed."""
         if self.point is None:
             return x, None, Status.OK
         trusted, self._trusted = self._trusted, False
-        if not finite:
+        if not complete:
             self.blind_steps += 1
             return np.where(usable(x), x, self.expected()), None, Status.NO_READING
-        self.blind_steps = 0
+        self.blind_steps, mismatch = 0, self._mismatch
         nominal, inner = self._dynamics.step(self.point, self._inner)
-        target = x - nominal
-        size = np.abs(target)
-        # What is left of rounding is no mismatch, and exact zeros cost the learner nothing.
-        target[size <= 1e-12 * (np.abs(x) + self._quantities.size[: self._n_x])] = 0.0
-        if not size.max() < LARGEST:
+        target = without_rounding(x - nominal, np.abs(x) + self._quantities.size[: self._n_x])
+        error, size = target - mismatch.expected(self._forecast, self.point), np.abs(target)
+        if not (size + np.abs(error)).max() < LARGEST:
             self._trusted = True
             return x, None, Status.OK
-        self._outliers = self._outliers + 1 if self._screen and self._wild(nominal, target) else 0
+        wild = not mismatch.certified and self._wild(nominal, np.minimum(size, np.abs(error)))
+        self._outliers = self._outliers + 1 if wild else 0
         if 0 < self._outliers <= _LASTING:
             return x, None, Status.OUTLIER
         self._trusted = True
         if not trusted:
             return x, None, Status.OK
         self.peak = np.maximum(_PEAK_DECAY * self.peak, size)
-        return x, Sample(self.point, inner, target, self._planned), Status.OK
+        noise = mismatch.errors.sensor_part(error)
+        sample = Sample(self.point, inner, target, error, self._forecast)
+        return x if noise is None else x - noise, sample, Status.OK
 
-    def _wild(self, nominal: Array, target: Array) -> bool:
+    def _wild(self, nominal: Array, miss: Array) -> bool:
+        """Whether a reading that is `miss` from both the model and the plan can't be true."""
         assert self.point is not None
+        size, mismatch = self._quantities.size[: self._n_x], self._mismatch
         plausible = _MOVES * np.abs(nominal - self.point[: self._n_x]) + _MISMATCHES * self.peak
-        plausible += _RANGE * self._quantities.size[: self._n_x]
-        if (np.abs(target) <= plausible).all():
+        excess = miss - plausible - _RANGE * size
+        if excess.max() <= 0:
             return False
-        mismatch, point = self._mismatch, self.point[None]
-        radius = mismatch.outlook(mismatch.near(point, spread=True), np.ones((1, 1))).radius[0]
-        radius = np.minimum(radius, self._quantities.size[: self._n_x])
-        return bool(
-            (np.abs(target - mismatch.predict(point)[0]) > plausible + _RADII * radius).any()
-        )
+        leverage = self._forecast.learned.leverage
+        assert leverage is not None
+        radius = mismatch.errors.calibration.radius(mismatch.everywhere(leverage[0]))
+        return bool((excess > _RADII * np.minimum(radius, size)).any())

@@ -45,9 +45,10 @@ class Solver:
         self._calls = 0
         elastic = Elastic(self._pattern)
         self._newton = Newton(self._derivatives, self._ldl, elastic)
-        self._stock = self._timed = StockSolver(self._nlp, elastic, self._options, None)
+        parts = self._nlp, self._derivatives, elastic, self._options
+        self._stock = self._timed = StockSolver(*parts, None)
         if self._time_budget is not None:
-            self._timed = StockSolver(self._nlp, elastic, self._options, self._time_budget / 2)
+            self._timed = StockSolver(*parts, self._time_budget / 2)
 
     @property
     def unfinished(self) -> Iterate | None:

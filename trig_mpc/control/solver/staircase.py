@@ -12,6 +12,7 @@ INPUT_MARGIN_PRICE = 1e0
 LIMIT_PRICE = 1e5
 
 FREE = 5
+POW = 2
 
 
 class Pattern:
@@ -29,7 +30,11 @@ class Pattern:
         self.has_lower, self.has_upper = has_lower[index], has_upper[index]
         self.passable, self.tightened = nlp.passable[index], nlp.tightened[index]
         self.is_row = index >= n
-        self.margin_price = np.where(self.passable, MARGIN_PRICE, INPUT_MARGIN_PRICE)
+        self.margin_price = np.where(
+            self.passable,
+            MARGIN_PRICE / np.clip(nlp.stage[index], 1, 10) ** POW,
+            INPUT_MARGIN_PRICE,
+        )
         # Passing a limit now is certain, and passing it later only a forecast.
         urgency = 1 / np.clip(nlp.stage[index], 1, 10)
         self.limit_price = np.where(self.passable, LIMIT_PRICE * urgency, np.inf)

@@ -11,6 +11,7 @@ import numpy as np
 from ..._arrays import Array
 from ..._compiled import entries
 from .elastic import Elastic
+from .kkt import Derivatives
 from .staircase import Staircase
 from .types import Iterate, Nlp, Solution
 
@@ -21,9 +22,14 @@ class StockSolver:
     """Slow, but it converges from afar and handles integers. It takes the user's options."""
 
     def __init__(
-        self, nlp: Nlp, elastic: Elastic, options: dict[str, Any], seconds: float | None
+        self,
+        nlp: Nlp,
+        derivatives: Derivatives,
+        elastic: Elastic,
+        options: dict[str, Any],
+        seconds: float | None,
     ) -> None:
-        self._elastic, self._nlp = elastic, nlp
+        self._elastic, self._nlp, self._derivatives = elastic, nlp, derivatives
         self.name = "bonmin" if nlp.integer.any() else "ipopt"
         n_slacks, kind = len(elastic.slack_row), type(nlp.w)
         slacks, prices = kind.sym("slacks", n_slacks), kind.sym("prices", n_slacks)
@@ -75,15 +81,14 @@ class StockSolver:
         )
         if result is None:
             return None
-        x, rows, m = result["x"], result["g"], len(start.y) - n
-        rows -= np.bincount(elastic.slack_row, elastic.slack_sign * x[n:], len(rows))
-        values = np.append(x[:n], rows[:m])
-        if not np.isfinite(values).all():
-            return None
         # Bonmin returns no multipliers.
         of_variables, of_rows = np.nan_to_num(result["lam_x"]), np.nan_to_num(result["lam_g"])
+        y = np.append(result["x"][:n], of_rows[: len(start.y) - n])
+        values = np.append(y[:n], self._derivatives.at(y, p)[0][n:])
+        if not np.isfinite(values).all():
+            return None
         steps = elastic.pattern.spread(elastic.steps(stairs, values, of_variables, of_rows))
-        return Solution(Iterate(np.append(x[:n], of_rows[:m]), steps), values, self.name)
+        return Solution(Iterate(y, steps), values, self.name)
 
     def _run(self, **arguments: Array) -> dict[str, Array] | None:
         # No option silences Bonmin completely.
