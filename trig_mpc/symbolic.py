@@ -11,7 +11,7 @@ from .model.waves import AMPLITUDE
 
 def features(basis: TrigBasis, x: Any) -> Any:
     """The E-by-1 features of a d-by-1 SX, MX or DM, with the basis built in as constants."""
-    held = x if basis.limits is None else _held(x, *basis.limits, basis.overrun)
+    held = x if basis.limits is None else _held(x, basis.limits[0], basis.limits[1], basis.overrun)
     frequencies = ca.sparsify(ca.DM(basis.frequencies[: len(basis.lattice)]))
     scaled = (x - basis.center) / (basis.period / 4)
     linear = [scaled[index] for index in basis.linear.tolist()]

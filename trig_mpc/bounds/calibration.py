@@ -12,7 +12,7 @@ def calibrated_radius(quantile: float, scale: Array, leverage: Array) -> Array:
     return quantile * np.sqrt(scale * (1 + leverage))
 
 
-def next_quantile(quantile: float, missed: bool, *, delta: float, rate: float) -> float:
+def next_quantile(quantile: float, missed: bool, delta: float, rate: float) -> float:
     """One step of log q += rate·(miss − δ).
 
     Summed over T steps, the share of misses is δ + log(q_T / q_0) / (rate·T), whatever the data.

@@ -23,10 +23,15 @@ _ALPHA_RANGE = (1e-13, 1e3)
 _TINY = float(np.finfo(float).tiny)
 
 
+def triangle(rows: Array) -> Array:
+    """An upper triangular R with RᵀR = rowsᵀrows."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
 def data_factor(features: Array, y: Array) -> Array:
     """The (E + 1, E + 1) factor of `features` (N, E) and targets `y` (N,), for any N."""
     features = shaped(features, "features", None, None)
-    rows: Array = np.linalg.qr(np.column_stack([features, shaped(y, "y", len(features))]), mode="r")
+    rows = triangle(np.column_stack([features, shaped(y, "y", len(features))]))
     return np.pad(rows, ((0, rows.shape[1] - len(rows)), (0, 0)))
 
 
@@ -136,11 +141,14 @@ class RidgePath:
         spectrum = as_spectrum(spectrum)
         factor = shaped(factor, "factor", len(spectrum) + 1, len(spectrum) + 1)
         scaled = factor[:-1, :-1] * np.sqrt(spectrum)
-        eigenvalues, vectors = np.linalg.eigh(scaled @ scaled.T)
+        # With fewer samples than features most rows are empty, and leaving them out saves time.
+        sizes = np.vecdot(scaled, scaled)
+        used = sizes >= 1e-24 * sizes.max()
+        eigenvalues, vectors = np.linalg.eigh((scaled := scaled[used]) @ scaled.T)
         self.n_samples = n_samples
         self._eigenvalues = np.maximum(eigenvalues, 0.0)
-        self._energies = (factor[:-1, -1] @ vectors) ** 2
-        self._unexplained = factor[-1, -1] ** 2
+        self._energies = (factor[:-1, -1][used] @ vectors) ** 2
+        self._unexplained = factor[-1, -1] ** 2 + (factor[:-1, -1][~used] ** 2).sum()
         self._scale = self._eigenvalues[-1] or spectrum.sum()
         # The α at which the prior expects as much signal as noise in a sample.
         self._neutral = self._eigenvalues.sum() / n_samples or self._scale

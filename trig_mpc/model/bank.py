@@ -1,7 +1,8 @@
 """The estimators of a tuned model, one for each output, seen as one on the union of their bases."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
+from operator import sub
 
 import numpy as np
 
@@ -31,6 +32,7 @@ class Bank:
     parts: list[Estimator]
     idle: list[bool]
     limits: Array
+    forgetting: float
     n_samples: float = 0.0
 
     @cached_property
@@ -93,10 +95,14 @@ class Bank:
             leverage[output] = part.leverage_of(0, rows.take(columns, axis=0).T)
         return leverage.T
 
+    def value(self, features: Array) -> np.float64:
+        """The first output's prediction for features (E,), without gathering `weights`."""
+        return self.parts[0].value(features[self.columns[0]])
+
     def assess(self, features: Array, y: list[float]) -> Assessment:
         """How the model fares on a sample that it has not learned."""
         roots, leverages = [_NO_ROOT] * len(y), [0.0] * len(y)
-        errors = [target - offset for target, offset in zip(y, self._offsets, strict=True)]
+        errors = list(map(sub, y, self._offsets))
         for output, part, columns in self.live:
             roots[output], prediction, leverages[output] = part.posteriors[0].project(
                 features[columns]
@@ -104,15 +110,15 @@ class Bank:
             errors[output] = y[output] - prediction
         return roots, errors, leverages
 
-    def add(self, features: Array, y: Array, assessment: Assessment) -> list[Estimator]:
+    def add(self, features: Array, y: list[float], assessment: Assessment) -> list[Estimator]:
         """Learn a sample just assessed. Returns the parts that must be renewed."""
         roots, errors, leverages = assessment
         self.touch()
-        self.n_samples = self.n_samples * self.parts[0].factor.forgetting + 1
+        self.n_samples = self.n_samples * self.forgetting + 1
         return [
             part
             for i, part, columns in self.live
-            if part.add(features[columns], y[i], ([roots[i]], [errors[i]], [leverages[i]]))
+            if part.add(features[columns], [y[i]], [roots[i]], [errors[i]], [leverages[i]])
         ]
 
     def touch(self) -> None:
@@ -130,11 +136,11 @@ class Bank:
         self.limits = np.array(ends)
         vars(self)["basis"] = self.basis.within(self.limits)
 
-    def with_part(self, output: int, part: Estimator, idle: bool) -> "Bank":
-        """The model with one output's estimator replaced."""
-        parts, idles = list(self.parts), list(self.idle)
-        parts[output], idles[output] = part, idle
-        return replace(self, parts=parts, idle=idles)
+    def adopt(self, part: Estimator, idle: bool) -> None:
+        """Replace the estimator of the output that `part` serves."""
+        self.parts[part.first], self.idle[part.first] = part, idle
+        for name in vars(self).keys() - {field.name for field in fields(self)}:
+            del vars(self)[name]
 
     @cached_property
     def _offsets(self) -> list[float]:

@@ -87,23 +87,25 @@ class Calibration(TubeState):
 
     def observe(self, error: Sequence[float], leverage: Sequence[float] | None = None) -> bool:
         """See one sample's errors (m,), and their leverages if any. True for a miss."""
-        bar = self._multiplier() ** 2
-        self.count += 1
-        rate = _SCALE_RATE if self.count > 33 else 1 / self.count
-        recent_rate = _RECENT_RATE if self.count > 4 else rate
-        scale, recent, missed = self.scale, self.recent, False
+        bar, scale, recent, missed = self._multiplier() ** 2, self.scale, self.recent, False
+        self.count = count = self.count + 1
+        # The first error is the target itself, so the second replaces it.
+        rate = _SCALE_RATE if count > 34 else 1 / (count - 1 or 1)
+        recent_rate = _RECENT_RATE if count > 5 else rate
         for i, e in enumerate(error):
-            square = e * e if leverage is None else e * e / (1 + leverage[i])
-            if square > bar * scale[i] and abs(e) > self.floor[i]:
+            square, mean = e * e if leverage is None else e * e / (1 + leverage[i]), scale[i]
+            if square > bar * mean and abs(e) > self.floor[i]:
                 missed = True
             recent[i] = latest = recent[i] + recent_rate * (square - recent[i])
-            mean = scale[i] + rate * (square - scale[i])
-            scale[i] = min(max(mean, _LEAST_SCALE * latest), _MOST_SCALE * latest)
-        if self.count == 1:
+            mean += rate * (square - mean)
+            if mean < _LEAST_SCALE * latest:
+                mean = _LEAST_SCALE * latest
+            scale[i] = mean if mean < _MOST_SCALE * latest else _MOST_SCALE * latest
+        if count == 1:
             return False
         self.misses += missed
-        moved = next_quantile(self.quantile, missed, delta=self.delta, rate=_QUANTILE_RATE)
-        self.quantile = max(moved, self.least_quantile)
+        moved = next_quantile(self.quantile, missed, self.delta, _QUANTILE_RATE)
+        self.quantile = moved if moved > self.least_quantile else self.least_quantile
         return missed
 
     def radius(self, leverage: Any = 0.0, estimator: Any = None, noise: bool = True) -> Array:
@@ -132,4 +134,8 @@ class Calibration(TubeState):
 
     def _multiplier(self) -> float:
         """q, widened as a Student-t quantile is while the scale rests on few samples."""
-        return self.quantile * (1 + 2 / self.count) if 0 < self.count < 100 else self.quantile
+        return (
+            self.quantile * (1 + 2 / (self.count - 1 or 1))
+            if 0 < self.count < 100
+            else self.quantile
+        )

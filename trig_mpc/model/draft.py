@@ -151,4 +151,4 @@ class FeatureEvidence:
         gradient = fit.gradient @ design + np.concatenate([slopes, tilts / _TILT_SPREAD])
         diagonal = np.concatenate([bends, np.full(len(tilts), _TILT_SPREAD**-2)])
         curvature = design.T @ fit.information @ design + np.diag(diagonal)
-        return fit.loss + value + tilts @ tilts / 2, gradient, curvature
+        return fit.loss + value + float(tilts @ tilts) / 2, gradient, curvature

@@ -6,9 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from .._arrays import Array
+from .._threads import one_thread
+from ..bounds.evidence import triangle
 from .basis import Spans, TrigBasis
 from .factor import Factor
-from .posterior import Posterior
+from .posterior import MAX_WEAR, Posterior
 from .store import Samples, Store
 
 # For each output: Lᵀφ, the prediction's error and the leverage.
@@ -38,6 +40,17 @@ class Estimator:
     gamma: float | None
     first: int = 0
     posteriors: list[Posterior] = field(default_factory=list)
+
+    @classmethod
+    def constant(cls, value: float, center: Array, first: int) -> "Estimator":
+        """An estimator of one output that has always had this value."""
+        basis = TrigBasis.tuned(
+            np.zeros((0, len(center))), center, np.ones(1), np.zeros(0, np.intp)
+        )
+        estimator = cls(basis, Factor.empty(1, 1, 1.0), np.array([value]), None, first)
+        estimator.factor.append(np.ones(1), [value])
+        estimator.solve(0, 1.0)
+        return estimator
 
     @property
     def n_samples(self) -> float:
@@ -92,7 +105,7 @@ class Estimator:
 
     def triangular_root(self, output: int) -> Array:
         """(E, E) an upper triangular U with UᵀU = V⁻¹."""
-        return np.linalg.qr(self.posteriors[output].root(self._target).T, mode="r")
+        return triangle(self.posteriors[output].root(self._target).T)
 
     def factors(self) -> list[Array]:
         """For each output, the (E + 1, E + 1) triangular factor of [Φ y]."""
@@ -123,26 +136,44 @@ class Estimator:
         for output, alpha in enumerate(chosen):
             self.solve(output, alpha)
 
+    def value(self, features: Array) -> np.float64:
+        """The first output's prediction for features (E,), without gathering `weights`."""
+        if self.gamma is None:
+            return self.posteriors[0].table[:, -1].dot(features)
+        return self.weights[0].dot(features)
+
     def assess(self, features: Array, y: list[float]) -> Assessment:
         """How the model fares on a sample that it has not learned."""
         roots, errors, leverages = [], [], []
-        for posterior, target in zip(self.posteriors, y, strict=True):
+        for output, posterior in enumerate(self.posteriors):
             root, prediction, leverage = posterior.project(features)
             roots.append(root)
-            errors.append(target - prediction)
+            errors.append(y[output] - prediction)
             leverages.append(leverage)
         return roots, errors, leverages
 
-    def add(self, features: Array, y: Array, assessment: Assessment) -> bool:
+    def add(
+        self,
+        features: Array,
+        y: list[float],
+        roots: list[Array],
+        errors: list[float],
+        leverages: list[float],
+    ) -> bool:
         """Learn a sample just assessed, in O(mE²). Returns whether `renew` must follow."""
         self.factor.append(features, y)
         self.__dict__.pop("weights", None)
         weight, due = 1 / self.factor.forgetting, False
-        for posterior, root, error, leverage in zip(self.posteriors, *assessment, strict=True):
-            posterior.absorb(root, error, leverage, weight)
+        for output, posterior in enumerate(self.posteriors):
+            posterior.absorb(roots[output], errors[output], leverages[output], weight)
             posterior.boost *= weight
             due = due or self._is_due(posterior)
         return due
+
+    def learn(self, features: Array, y: list[float]) -> None:
+        """Assess a sample, add it, and renew what is due."""
+        if self.add(features, y, *self.assess(features, y)):
+            self.renew()
 
     def slide(self, left: Samples, store: Store) -> None:
         """Unlearn the one sample that `left` the window, whose other samples the store holds."""
@@ -150,9 +181,10 @@ class Estimator:
         self.factor.total -= weight
         self.__dict__.pop("weights", None)
         if weight > 1e-100:
-            assessment = self.assess(self.basis.at(left.X[0]), self.targets(left.Y[0]).tolist())
-            for posterior, *projection in zip(self.posteriors, *assessment, strict=True):
-                posterior.absorb(*projection, -weight)
+            features, y = self.basis.at(left.X[0]), self.targets(left.Y[0]).tolist()
+            roots, errors, leverages = self.assess(features, y)
+            for i, posterior in enumerate(self.posteriors):
+                posterior.absorb(roots[i], errors[i], leverages[i], -weight)
         if any(map(self._is_due, self.posteriors)):
             self.refactor(store.samples())
             self.solve_all()
@@ -167,9 +199,12 @@ class Estimator:
         """Replace the factor by that of these samples. The solutions are left as they are."""
         self.factor = Factor.empty(self.basis.n_features, len(self.offsets), self.factor.forgetting)
         samples = samples[samples.weights > 1e-100]
-        self.factor.extend(self.basis, samples.X, self.targets(samples.Y), samples.weights)
+        with one_thread:
+            self.factor.extend(self.basis, samples.X, self.targets(samples.Y), samples.weights)
 
     def _is_due(self, posterior: Posterior) -> bool:
+        if posterior.wear > MAX_WEAR:
+            return True
         if self.gamma is None:
-            return posterior.boost > _MAX_FADE or posterior.worn
-        return abs(posterior.drift(self.gamma * self.factor.total)) > _MAX_DRIFT or posterior.worn
+            return posterior.boost > _MAX_FADE
+        return abs(posterior.drift(self.gamma * self.factor.total)) > _MAX_DRIFT

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from .._arrays import Array
+from .._threads import one_thread
 from .basis import TrigBasis
 
 _BLOCK = 64
@@ -40,10 +41,12 @@ class Factor:
         folded = np.zeros((size, size), order="F")
         return cls(folded, np.zeros((_BLOCK, size)), n_features, forgetting)
 
-    def append(self, features: Array, y: Array) -> None:
+    def append(self, features: Array, y: list[float]) -> None:
         """Add one sample, (E,) and (m,), with weight 1."""
-        self.block[self.waiting, : self.n_features] = features
-        self.block[self.waiting, self.n_features :] = y
+        row, size = self.block[self.waiting], self.n_features
+        row[:size] = features
+        for column, target in enumerate(y, size):
+            row[column] = target
         self.waiting += 1
         self.total = self.total * self.forgetting + 1
         if self.waiting == _BLOCK:
@@ -144,5 +147,6 @@ def _rows(
 
 def _fold(triangle: Array, rows: Array) -> Array:
     """The factor of both stacked. It overwrites both."""
-    block = min(len(triangle), 8 if len(triangle) < 256 else 16)
-    return lapack.dtpqrt(0, block, triangle, rows, overwrite_a=1, overwrite_b=1)[0]
+    with one_thread:
+        block = min(len(triangle), 16)
+        return lapack.dtpqrt(0, block, triangle, rows, overwrite_a=1, overwrite_b=1)[0]

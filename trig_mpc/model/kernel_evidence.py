@@ -96,8 +96,8 @@ class KernelEvidence:
         mixed = cloud.dot(np.concatenate([scaled, squares], axis=1) * a[:, None])
         used = blas.dtrmm(1.0, inverse_root, features, lower=1)
         traces = np.concatenate([
-            2 * (np.vecdot(overlap.dot(scaled), scaled, axis=0) - mass.dot(squares)),
-            _by_term(np.vecdot(used, used, axis=0)[:, None], slopes)[:, 0],
+            2 * (np.vecdot(overlap.dot(scaled).T, scaled.T) - mass.dot(squares)),
+            _by_term(np.vecdot(used.T, used.T)[:, None], slopes)[:, 0],
             [mass.sum(), noise * inverse.trace()],
         ])  # fmt: skip
         moves = np.concatenate([

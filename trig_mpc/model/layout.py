@@ -43,15 +43,16 @@ class Layout:
         flat = flat if first else self.flat
         return rows, targets, Layout(rows.shape[1], targets.shape[1], flat, x_names, y_names)
 
-    def quick_target(self, y: Any) -> Array | None:
-        """(m,) one sample's targets, if they are valid and need no conversion."""
+    def quick_target(self, y: Any) -> list[float] | None:
+        """One sample's m targets, if they are valid and need no conversion."""
         if isinstance(y, float):
-            return np.array([y]) if self.n_outputs == 1 and abs(y) < MAX_MAGNITUDE else None
+            return [float(y)] if self.n_outputs == 1 and abs(y) < MAX_MAGNITUDE else None
         if type(y) is not np.ndarray or y.dtype != float:
             return None
-        y = y[0] if y.shape[:-1] == (1,) else y
-        usable = y.shape == (self.n_outputs,) and math.hypot(*y.tolist()) < MAX_MAGNITUDE
-        return y if usable else None
+        if y.shape != (self.n_outputs,) and y.shape != (1, self.n_outputs):
+            return None
+        targets = y.ravel().tolist()
+        return targets if math.hypot(*targets) < MAX_MAGNITUDE else None
 
     def shaped(self, values: Any, single: bool) -> Any:
         """`values` (n, m, ...) without the axes that the user's data lacked."""
@@ -89,7 +90,7 @@ def batches(
         if not isinstance(chunk, tuple | list) or len(chunk) != 2:
             raise TypeError(f"chunks must yield pairs (X, y), but got a {type(chunk).__name__}")
         try:
-            X, Y, layout = layout.samples(*chunk, "X", first=number == 0)
+            X, Y, layout = layout.samples(chunk[0], chunk[1], "X", first=number == 0)
         except (TypeError, ValueError) as error:
             raise type(error)(f"in chunk {number}, {error}" if number else str(error)) from None
         if len(X) >= _BATCH_ROWS and not waiting:

@@ -34,7 +34,7 @@ class Learner(ABC, Generic[Fit]):
     tube: TubeState | None
 
     @abstractmethod
-    def update(self, x: Array, y: Array, features: Array) -> Outcome:
+    def update(self, x: Array, y: list[float], features: Array) -> Outcome:
         """Learn one sample, (d,) and (m,), whose features (E,) are given."""
 
     @abstractmethod
@@ -64,7 +64,7 @@ class Learner(ABC, Generic[Fit]):
         gamma = pilot.gamma or pilot.alphas.min() / count
         # Rounding matters only in what the features vary by, which leaves the constant out.
         columns = pilot.factor.matrix()[:, : pilot.basis.n_features]
-        strengths = np.vecdot(columns, columns, axis=0) * pilot.basis.spectrum / pilot.n_samples
+        strengths = np.vecdot(columns.T, columns.T) * pilot.basis.spectrum / pilot.n_samples
         strengths[pilot.basis.n_waves : pilot.basis.n_waves + pilot.basis.constant] = 0.0
         return pilot.weights if strengths.sum() / gamma < _MOST_CONDITION else None
 
@@ -72,13 +72,18 @@ class Learner(ABC, Generic[Fit]):
         """Show the tube the leave-one-out errors of a batch that was just learned."""
         if self.tube is None:
             return
-        forgetting, estimator = self.settings.forgetting, self.estimator
-        memory = min(self.settings.window or np.inf, 2 / (1 - forgetting + 1e-300))
+        memory = min(self.settings.window or np.inf, 2 / (1 - self.settings.forgetting + 1e-300))
         span = int(min(len(X), memory))
         ages = np.unique(np.linspace(0, span - 1, min(span, _CALIBRATION_ROWS)).astype(np.intp))
-        rows = len(X) - 1 - ages
-        features = estimator.basis.evaluate(X[rows])
-        leverage = estimator.leverage(features)
-        spare = np.maximum(1 - leverage * forgetting ** ages[:, None], 1e-12)
-        errors = (Y[rows] - features @ estimator.weights.T) / spare
-        self.tube.calibrate(errors, leverage / spare)
+        self.tube.calibrate(*self._left_out(X[-1 - ages], Y[-1 - ages], ages))
+
+    def _left_out(self, X: Array, Y: Array, ages: np.ndarray) -> tuple[Array, Array]:
+        """(n, m) the errors and leverages of learned samples, had each been left out."""
+        errors, leverage, estimator = np.empty(Y.shape), np.empty(Y.shape), self.estimator
+        for start in range(0, len(X), _CALIBRATION_ROWS):
+            part = slice(start, start + _CALIBRATION_ROWS)
+            features = estimator.basis.evaluate(X[part])
+            errors[part] = Y[part] - features @ estimator.weights.T
+            leverage[part] = estimator.leverage(features)
+        spare = np.maximum(1 - leverage * self.settings.forgetting ** ages[:, None], 1e-12)
+        return errors / spare, leverage / spare

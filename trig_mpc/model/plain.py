@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._arrays import Array
+from .._threads import one_thread
 from .estimator import Estimator
 from .factor import Factor
 from .learner import Learner, Outcome
@@ -31,22 +32,23 @@ class PlainLearner(Learner[Estimator]):
         estimator = Estimator(basis, factor, np.zeros(n_outputs), settings.fixed_gamma)
         estimator.solve_all(np.full(n_outputs, settings.fixed_gamma or basis.spectrum.sum()))
         store = Store.empty(basis.n_inputs, n_outputs, settings.forgetting, settings.window)
-        return cls(settings, estimator, store, settings.tube and settings.tube.start(n_outputs))
+        return cls(settings, estimator, store, settings.start_tube(n_outputs))
 
-    def update(self, x: Array, y: Array, features: Array) -> Outcome:
-        tube = self.tube
-        assessment = _, errors, leverages = self.estimator.assess(features, y.tolist())
+    def update(self, x: Array, y: list[float], features: Array) -> Outcome:
+        tube, estimator, store = self.tube, self.estimator, self.store
+        roots, errors, leverages = estimator.assess(features, y)
         missed = tube is not None and tube.observe(errors, leverages)
-        due = self.estimator.add(features, y, assessment)
-        if (left := self.store.append(x.tolist(), y.tolist())) is not None:
-            self.estimator.slide(left, self.store)
+        due = estimator.add(features, y, roots, errors, leverages)
+        if (left := store.append(x.tolist(), y)) is not None:
+            estimator.slide(left, store)
         elif due:
-            self.estimator.renew()
+            estimator.renew()
         if tube is not None:
-            tube.learned(features, y, self.estimator)
-        if self.store.count >= self.next_choice:
+            tube.learned(features, y, estimator)
+        if store.count >= self.next_choice:
             self.estimator = self.current()
-            self._choose()
+            with one_thread:
+                self._choose()
         return errors, leverages, missed, False, False, False
 
     def extend(self, X: Array, Y: Array) -> None:
@@ -90,7 +92,7 @@ class PlainLearner(Learner[Estimator]):
         if self.tube is not None:
             self.tube.solved(estimator)
         # A choice costs O(E³), so larger bases make fewer.
-        growth = min(max(estimator.basis.n_features / 128, 0.1), 1.0)
+        growth = min(max(estimator.basis.n_features / 128, 0.1), 3.0)
         self.next_choice = self.store.count + growth * estimator.n_samples
 
     def _alphas(self, estimator: Estimator) -> Array:

@@ -8,11 +8,13 @@ from scipy.linalg import lapack
 from scipy.linalg.blas import ddot, dgemm, dgemv, dger
 
 from .._arrays import Array
+from .._threads import one_thread
 from ..bounds.evidence import posterior_factor
 
-# Rounding builds up over updates, and faster over downdates; past these, solve afresh.
-_MAX_UPDATES = 8192
-_MAX_WEAR = 12.0
+# Past this `wear`, it is time for an exact solve. It allows 8,000 updates, or fewer downdates.
+MAX_WEAR, _WEAR_OF_UPDATE = 12.0, 0.0015
+# BLAS threads its rank-one update from 90 features on, but not a small matrix product.
+_MOST_FOR_GEMM = 200
 
 
 @dataclass
@@ -29,7 +31,8 @@ class Posterior:
         alpha: α at the last solve.
         cost: The least value of the ridge objective, J(α), times `boost`.
         boost: The weight of the newest sample, relative to the newest at the last solve.
-        wear: The logarithm of how much downdates may have amplified rounding errors.
+        wear: A measure of the rounding errors built up: each downdate adds the logarithm of how
+            much it may amplify them.
     """
 
     table: Array
@@ -38,7 +41,6 @@ class Posterior:
     alpha: float
     cost: float
     boost: float = 1.0
-    updates: int = 0
     wear: float = 0.0
 
     @classmethod
@@ -46,17 +48,19 @@ class Posterior:
         """The exact solution, from a factor (E + 1, E + 1) of [Φ y], which it overwrites."""
         factor[:, -1] -= factor[:, :-1] @ mean
         prior = spectrum / alpha
-        root = posterior_factor(factor, prior)
-        cost, root[-1, -1] = root[-1, -1] ** 2, -1.0
-        # With −1 in the corner, the inverse's last column is the solution.
-        table = np.multiply(lapack.dtrtri(root)[0][:-1], np.sqrt(prior)[:, None], order="F")
+        with one_thread:
+            root = posterior_factor(factor, prior)
+            # With −1 in the corner, the inverse's last column is the solution.
+            cost, root[-1, -1] = root[-1, -1] ** 2, -1.0
+            inverse = lapack.dtrtri(root, overwrite_c=1)[0]
+        table = np.multiply(inverse[:-1], np.sqrt(prior)[:, None], order="F")
         table[:, -1] += mean
         return cls(table, spectrum, mean, float(alpha), float(cost))
 
     @property
     def worn(self) -> bool:
         """Whether it is time for an exact solve."""
-        return self.updates > _MAX_UPDATES or self.wear > _MAX_WEAR
+        return self.wear > MAX_WEAR
 
     def project(self, features: Array) -> tuple[Array, float, float]:
         """Lᵀφ (with a zero appended), the prediction and the leverage, for features (E,)."""
@@ -72,15 +76,19 @@ class Posterior:
         spread = 1 + weight * leverage
         if weight < 0:
             self.wear -= math.log(max(spread, 1e-300))
-            if self.worn:
+            if self.wear > MAX_WEAR:
                 return
         gain = weight * self.boost / spread
         shrink = gain / (1 + 1 / math.sqrt(spread))
         direction = dgemv(1.0, self.table, root)
         root[-1] = -error * gain / shrink
-        dger(-shrink, direction, root, 1, 1, self.table, 1, 1, 1)
+        if len(root) <= _MOST_FOR_GEMM:
+            dgemm(-shrink, direction, root[None], 1.0, self.table, 0, 0, 1)
+        else:
+            with one_thread:
+                dger(-shrink, direction, root, 1, 1, self.table, 1, 1, 1)
         self.cost += gain * error * error
-        self.updates += 1
+        self.wear += _WEAR_OF_UPDATE
 
     def weights(self, alpha: float | None = None) -> Array:
         """(E,) the weights for an α near the one in force, or for that one."""
@@ -97,10 +105,10 @@ class Posterior:
 
     def leverage(self, features: Array, alpha: float | None = None) -> Array:
         """(n,) φᵀV⁻¹φ for features (n, E), for an α near the one in force, or for that one."""
-        roots = dgemm(1.0, features, self.table[:, :-1])
+        roots = features.dot(self.table)[:, :-1]
         if alpha is None:
             return np.vecdot(roots, roots) * self.boost
-        solved = self._shifted(dgemm(self.boost, self.table[:, :-1], roots, trans_b=1), alpha)
+        solved = self._shifted(self.boost * self.table[:, :-1].dot(roots.T), alpha)
         return np.vecdot(features, solved.T)
 
     def root(self, alpha: float | None = None) -> Array:

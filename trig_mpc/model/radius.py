@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .._arrays import Array
 from .basis import TrigBasis
@@ -47,11 +47,11 @@ class TubeState(ABC):
     def radius(self, leverage: Array, estimator: "Estimator", noise: bool = True) -> Array:
         """(n, m) half-widths at leverages (n, m). Called only once there are data."""
 
-    def terms(self, estimator: "Estimator") -> Array:
+    def terms(self, estimator: Any) -> Array:
         """(m, 4) the a, b, c and floor with which `radius` is max(√(a + b·leverage) + c, floor)."""
         raise NotImplementedError(f"the radius of a {type(self).__name__} can't be exported")
 
-    def learned(self, features: Array, y: Array, estimator: "Estimator") -> None:
+    def learned(self, features: Array, y: Any, estimator: "Estimator") -> None:
         """Called after a model with a given basis has learned one sample, (E,) and (m,)."""
         return
 

@@ -8,6 +8,7 @@ import numpy as np
 from .._arrays import Array
 from ..bounds._checks import positive
 from .basis import TrigBasis
+from .calibrated import Calibrated
 from .gamma import BoundGamma, FixedGamma, GammaRule, as_rule
 from .inputs import (
     MAX_FEATURES,
@@ -18,7 +19,7 @@ from .inputs import (
     check_room,
     check_size,
 )
-from .radius import TubeSpec
+from .radius import TubeSpec, TubeState
 
 _FEATURES_EACH = 128
 
@@ -128,6 +129,15 @@ class Settings:
     @property
     def default_rule(self) -> bool:
         return self.rule == BoundGamma()
+
+    def start_tube(self, n_outputs: int) -> TubeState | None:
+        return None if self.tube is None else self.tube.start(n_outputs)
+
+    def resolution(self, output: int) -> float:
+        """The size below which an output's changes mean nothing: the tube's floor, if stated."""
+        floors = np.ravel(getattr(self.tube, "floor", 0.0))
+        floor = float(floors[output % len(floors)])
+        return floor if floor > Calibrated.floor else 1e-100  # type: ignore[operator]
 
     def ages(self, n_samples: int) -> Array | None:
         """The weights of a batch's samples, or None where all are 1."""

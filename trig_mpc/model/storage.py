@@ -42,11 +42,13 @@ def read(path: FilePath) -> dict[str, Any]:
     with open(path, "rb") as file:
         try:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
-            if sum(entry.file_size for entry in archive.zip.infolist()) > os.path.getsize(path):
+            entries = zipfile.ZipFile(file).infolist()
+            if sum(entry.file_size for entry in entries) > os.path.getsize(path):
                 raise ValueError("it is compressed")
             header = json.loads(archive["header"].tobytes())
-            version = header["version"] if header["format"] == FORMAT else None
-            if version <= VERSION:
+            if header["format"] != FORMAT:
+                raise ValueError("it has another format")
+            if (version := header["version"]) <= VERSION:
                 return _decode(header["state"], archive)
         except (zipfile.BadZipFile, *_MALFORMED) as error:
             raise ValueError(
@@ -101,7 +103,10 @@ def _decode(node: Any, archive: Any) -> Any:
         case {"class": name, "fields": state}:
             module, name = name.split(".")
             cls = getattr(import_module(f"{__package__}.{module}"), name)
-            if not is_dataclass(cls) or cls.__module__ != f"{__package__}.{module}":
+            if (
+                not hasattr(cls, "__dataclass_fields__")
+                or cls.__module__ != f"{__package__}.{module}"
+            ):
                 raise TypeError(f"{name} is no part of a model")
             return cls(**{key: _decode(item, archive) for key, item in state.items()})
     return node

@@ -150,6 +150,19 @@ def varies(low: Array, high: Array) -> np.ndarray:
     return high - low > np.maximum(1e-13 * np.maximum(-low, high), 1e-100)
 
 
+def half_widths(X: Array) -> Array:
+    """(d,) half of each input's range, above zero."""
+    columns = np.ascontiguousarray(X.T)
+    return np.maximum(np.ptp(columns, axis=1) / 2, 1e-9 * np.abs(X[-1]) + 1e-50)
+
+
+def distances(A: Array, B: Array, half: Array) -> Array:
+    """(len(A), len(B)) distances between rows, in half-widths."""
+    A, B = (A - B[-1]) / half, (B - B[-1]) / half
+    squares = np.vecdot(A, A)[:, None] + np.vecdot(B, B) - 2 * np.einsum("ik,jk->ij", A, B)
+    return np.sqrt(np.maximum(squares, 0.0))
+
+
 def representatives(Z: Array, weights: Array, size: int) -> np.ndarray:
     """Indices of at most `size` rows, spaced along the path so that rests don't crowd moves out."""
     if len(Z) <= size:

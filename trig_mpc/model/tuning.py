@@ -1,45 +1,40 @@
 """Tuning one output: a job that runs a piece at a time, beside the model in use."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from .._arrays import Array
+from ..bounds.evidence import triangle
 from .basis import TrigBasis
 from .draft import VISIBLE, Draft, FeatureEvidence
 from .estimator import Estimator
 from .factor import Factor
-from .kernel_evidence import KernelEvidence
 from .newton import Descent
-from .prior import Prior, initial, plain, reheated
+from .prior import Prior, initial
+from .search import PATIENCE, Effort, Search
 from .settings import Settings
-from .store import Samples, Store, representatives, varies
+from .store import Samples, Store, varies
 
 _LEAST_SAMPLES = 5
-_ROWS = 192
-# In a loop: the fewest and most samples in the kernel's evidence, and the steps from one start.
-_SUBSET, _PATIENCE = (64, 128), 10
-# For a batch: the samples and steps for each start, then for the best of them.
-_BATCH_SUBSET, _BATCH_PATIENCE, _FINAL_SUBSET = 200, 20, 700
-# Below this log variance of the noise, no other start can explain much more.
-_CLEAN = -7.0
+_ROWS = 128
 
 
 @dataclass
 class Tuning:
-    """Maximises the kernel's evidence, draws features, sums the store on them, and solves.
+    """Searches for a prior, draws features, sums the store on them, adjusts, and solves.
 
     Attributes:
         origin: (d,) the center that all of a model's bases share.
         box: (2, d) the middle and half-width of the stored inputs; 0 for one that never varied.
         mean: The stored targets' mean.
-        spread: Their standard deviation.
-        kernel: The evidence on a subset of the samples, or None for a constant output.
-        descents: The searches still to run on the current evidence.
-        best: The best of the finished searches of the kernel's evidence.
+        spread: Their standard deviation; 0 for a constant output.
+        search: None where there is nothing to search for.
+        adjustment: The descent of `features`, the evidence on all stored samples.
         successor: The estimator being built.
+        alpha: Its tuned α.
         cursor: The number of the first sample that it lacks.
         rival: The squared residuals, over the same samples, of the estimator in use.
     """
@@ -50,15 +45,12 @@ class Tuning:
     box: Array
     mean: float
     spread: float
-    kernel: KernelEvidence | None
-    descents: list[Descent]
-    patience: int
+    successor: Estimator
     stage: Literal["search", "draw", "sum", "adjust", "solve", "done"]
-    wider: KernelEvidence | None = None
-    best: Descent | None = None
+    search: Search | None = None
     draft: Draft | None = None
     features: FeatureEvidence | None = None
-    successor: Estimator | None = None
+    adjustment: Descent | None = None
     alpha: float = 1.0
     cursor: float = 0.0
     rival: float = 0.0
@@ -71,49 +63,40 @@ class Tuning:
         origin: Array,
         samples: Samples,
         theta: Array | None,
-        effort: int,
+        effort: Effort,
     ) -> "Tuning":
-        """Plan the job. `effort` is 0 to resume from `theta`, 1 to restart too, 2 for a batch."""
-        samples = samples[samples.weights >= 0.02 * samples.weights.max()]
-        X, y, shares = samples.X, samples.Y[:, output], samples.weights / samples.weights.sum()
-        low, high = X.min(axis=0), X.max(axis=0)
+        """Plan the job for one output of the stored samples, whose last prior was `theta`."""
+        if not (heavy := samples.weights >= 0.02 * samples.weights.max()).all():
+            samples = samples[heavy]
+        X, y = np.asfortranarray(samples.X), samples.Y[:, output]
+        low, high, shares = X.min(axis=0), X.max(axis=0), samples.weights / samples.weights.sum()
         box = np.array([(low + high) / 2, np.where(varies(low, high), (high - low) / 2, 0.0)])
         mean = float(y[-1] + shares @ (y - y[-1]))
-        spread = math.sqrt(shares @ (y - mean) ** 2) * bool(varies(y.min(), y.max()))
-        job = cls(settings, output, origin, box, mean, spread, None, [], _PATIENCE, "draw")
-        moving = box[1] > 0
-        if not (spread and moving.any() and len(y) >= _LEAST_SAMPLES):
-            return job
-        Z = (X - box[0])[:, moving] / box[1, moving]
-        widths = np.ptp(settings.domain, axis=1) if settings.domain is not None else 0 * low
-        widths = np.where(np.isfinite(widths), widths, 0.0)[moving]
-        narrowness = np.log(np.maximum(widths / (2 * box[1, moving]), 1.0))
-
-        def evidence(size: int) -> KernelEvidence:
-            rows = representatives(Z, samples.weights, size)
-            total = max(float(samples.weights.sum()), len(rows))
-            return KernelEvidence(Z[rows], (y[rows] - mean) / spread, narrowness, total)
-
-        job.kernel = evidence(_BATCH_SUBSET if effort == 2 else int(np.clip(len(y) // 5, *_SUBSET)))
-        job.wider = (
-            evidence(_FINAL_SUBSET) if effort == 2 and len(y) > 1.2 * _BATCH_SUBSET else None
+        spread = math.sqrt(shares @ (y - mean) ** 2)
+        if not varies(y.min(), y.max()) or np.abs(y - mean).max() <= settings.resolution(output):
+            spread = 0.0
+        constant = Estimator.constant(mean, origin, output)
+        job = cls(
+            settings, output, origin, box, mean, spread, constant, "draw" if spread else "done"
         )
-        d = Z.shape[1]
-        starts = [] if theta is None else [reheated(theta[job._entries])]
-        starts += [initial(d)] * (theta is None or effort > 0)
-        starts += [initial(d, rough=True)] * (effort > 0)
-        starts += [plain(job.kernel.Z, job.kernel.y)]
-        job.patience = _BATCH_PATIENCE if effort == 2 else _PATIENCE
-        job.descents, job.stage = [Descent(start, job.patience) for start in starts], "search"
+        moving = box[1] > 0
+        if spread and moving.any() and len(y) >= _LEAST_SAMPLES:
+            widths = np.ptp(settings.domain, axis=1) if settings.domain is not None else 0 * low
+            widths = np.where(np.isfinite(widths), widths, 0.0)[moving]
+            narrowness = np.log(np.maximum(widths / (2 * box[1, moving]), 1.0))
+            Z, Y = (X - box[0])[:, moving] / box[1, moving], (y[:, None] - mean) / spread
+            theta = None if theta is None else theta[job._entries]
+            job.search = Search.start(replace(samples, X=Z, Y=Y), narrowness, theta, effort)
+            job.stage = "search"
         return job
 
     @property
     def theta(self) -> Array | None:
         """The tuned θ over all inputs, to start the next job from."""
-        if self.best is None:
+        if self.search is None or self.search.best is None:
             return None
         theta = initial(len(self.origin))
-        theta[self._entries] = self.best.point
+        theta[self._entries] = self.search.best.point
         return theta
 
     @property
@@ -122,8 +105,10 @@ class Tuning:
 
     def advance(self, store: Store, current: Estimator) -> float:
         """Do the next piece of work. Returns its rough cost in microseconds."""
-        if self.stage == "search":
-            return self._search()
+        if self.stage == "search" and self.search is not None:
+            cost = self.search.advance()
+            self.stage = "search" if self.search.descents else "draw"
+            return cost
         if self.stage == "draw":
             return self._draw(store.n_outputs, store.age)
         if self.stage == "sum":
@@ -131,46 +116,30 @@ class Tuning:
         return self._adjust() if self.stage == "adjust" and self._adjusts else self._solve()
 
     def run_until(self, stage: str, store: Store, current: Estimator) -> None:
-        while self.stage != stage:
+        """Work on until this stage is next, or the job is done."""
+        while self.stage not in (stage, "done"):
             self.advance(store, current)
-
-    def _search(self) -> float:
-        assert self.kernel is not None
-        descent, (n, d) = self.descents[0], self.kernel.Z.shape
-        descent.advance(self.kernel, *self.kernel.bounds(descent.point))
-        if not descent.patience:
-            if self.best is None or descent.loss < self.best.loss:
-                self.best = descent
-            self.descents = self.descents[1:]
-            if self.best.point[-1] < _CLEAN and n > 20:
-                self.descents = self.descents[:1] if len(self.descents) > 2 else []
-            elif len(self.descents) == 1:
-                self.descents[0].bar = self.best.loss + 5 + 3 * d
-            if not self.descents and self.wider is not None:
-                self.descents = [Descent(reheated(self.best.point, -2.5), _PATIENCE)]
-                self.kernel, self.wider, self.best = self.wider, None, None
-            self.stage = "search" if self.descents else "draw"
-        return 200 + n * n * (0.015 + n / 1e4 + d / 500)
 
     def _draw(self, n_outputs: int, n_samples: float) -> float:
         d, self.stage = int(np.count_nonzero(self.box[1])), "sum"
         draft = Draft(np.zeros((0, d)), np.full(d, -np.inf), np.arange(d), np.zeros(d))
-        if self.kernel is not None and self.best is not None:
-            theta, subset = self.best.point, len(self.kernel.y)
-            n_samples = max(n_samples, self.kernel.n_samples)
-            freedom = self.kernel.freedom(theta) * math.sqrt(n_samples / subset)
+        if self.search is not None and self.search.best is not None:
+            theta, kernel = self.search.best.point, self.search.kernel
+            n_samples = max(n_samples, kernel.n_samples)
+            freedom = kernel.freedom(theta) * math.sqrt(n_samples / len(kernel.y))
             room = self.settings.n_frequencies(len(self.origin), n_outputs)
-            draft = Draft.of(Prior.of(theta), room, freedom, n_samples, self._adjusts)
-            self.draft = draft
+            draft = self.draft = Draft.of(Prior.of(theta), room, freedom, n_samples, self._adjusts)
         keep = draft.logs > math.log(VISIBLE / max(n_samples, 1.0))
         keep[: len(draft.frequencies)] = True
         self._lay_out(draft, draft.logs, keep | self._adjusts, None)
-        return 200.0 + 10 * len(draft.frequencies)
+        return 300.0 + 14 * len(draft.frequencies)
 
     @property
     def _adjusts(self) -> bool:
         """Whether the store knows enough more than the subset to judge the variances again."""
-        return self.kernel is not None and self.kernel.n_samples > 2.5 * len(self.kernel.y)
+        if self.search is None:
+            return False
+        return self.search.kernel.n_samples > 2.5 * len(self.search.kernel.y)
 
     def _lay_out(self, draft: Draft, logs: Array, keep: np.ndarray, factor: Factor | None) -> None:
         """Make the successor from the kept features of a draft, in the user's units."""
@@ -193,9 +162,8 @@ class Tuning:
 
     def _sum(self, store: Store, current: Estimator) -> float:
         """Add the next stored rows to the factor, whose weights are as of the last row added."""
-        assert self.successor is not None
         successor, size = self.successor, self.successor.basis.n_features
-        rows = store.samples(self.cursor, min(max(_ROWS * 128**2 // size**2, 32), 1024))
+        rows = store.samples(self.cursor, min(max(_ROWS * 128**2 // size**2, 32), 512))
         end = float(rows.times[-1] + 1)
         successor.factor.decay(end - self.cursor)
         successor.factor.extend(successor.basis, rows.X, successor.targets(rows.Y), rows.weights)
@@ -210,17 +178,19 @@ class Tuning:
         return 120 + cost
 
     def _adjust(self) -> float:
-        assert self.successor is not None and self.draft is not None and self.kernel is not None
+        assert self.draft is not None and self.search is not None
         basis, factor = self.successor.basis, self.successor.factor
-        if self.features is None:
+        if self.features is None or self.adjustment is None:
             centred = self._centred(self.successor)
             moments = centred.T @ centred
-            floor = math.exp(self.kernel.least_noise)
+            floor = math.exp(self.search.kernel.least_noise)
             moments[-1, -1] += 0.1 * factor.total * floor * self.spread**2
-            self.features = FeatureEvidence(self.draft, moments, factor.total, self.kernel.tolls)
-            self.descents = [Descent(np.zeros(3 * len(basis.linear) + 2), self.patience // 2 + 1)]
+            self.features = FeatureEvidence(
+                self.draft, moments, factor.total, self.search.kernel.tolls
+            )
+            self.adjustment = Descent(np.zeros(3 * len(basis.linear) + 2), PATIENCE // 2 + 2)
             return 100 + basis.n_features**2 / 80
-        descent = self.descents[0]
+        descent = self.adjustment
         if descent.patience:
             descent.advance(self.features, *self.features.bounds(descent.point))
             return 150 + basis.n_features**2 / 35
@@ -240,7 +210,6 @@ class Tuning:
         return rest
 
     def _solve(self) -> float:
-        assert self.successor is not None
         self.successor.solve(0, self.chosen_alpha(self.successor))
         self.stage = "done"
         return 100 + self.successor.basis.n_features**2 / 40
@@ -252,5 +221,5 @@ class Tuning:
             return self.alpha
         spectrum = np.delete(basis.spectrum, basis.n_waves)
         spectrum[basis.n_waves :] *= self.box[1, basis.linear] ** 2
-        factor = np.linalg.qr(self._centred(estimator), mode="r")
+        factor = triangle(self._centred(estimator))
         return self.settings.rule.alpha(factor, estimator.n_samples, spectrum)

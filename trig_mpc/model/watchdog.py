@@ -1,23 +1,22 @@
-"""Telling three kinds of large error apart: a new region, a sensor glitch and a changed plant."""
+"""Noticing that the plant has changed, as opposed to having reached a region that is new."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from operator import truediv
 
 import numpy as np
 
 from .._arrays import Array
 from .bank import Bank
 from .basis import TrigBasis
-from .store import Samples
+from .glitches import STEEPNESS
+from .store import Samples, distances, half_widths
 
-# All in units of the usual squared error. Past the first a sample is wild; past the second it
-# opens a run, whose score gains the squared error, at most `_CLIP`, less `_DRIFT` at each step.
-WILD, _OPENS, _CLIP, _DRIFT, _ALARM = 49.0, 9.0, 12.0, 3.0, 140.0
+# All in units of the usual squared error. Past the first, a sample opens a run. Its score gains
+# each squared error, at most `_CLIP`, less `_DRIFT`, so an alarm takes 16 samples or more.
+OPENS, _CLIP, _DRIFT, _ALARM = 9.0, 12.0, 3.0, 140.0
 _WARM_UP = 12
 _RATE = 0.02
-# An error is put down to a new input if the function need only be this steep to explain it,
-# in standard deviations of the target for each half-width of the box.
-_STEEPNESS = 2.0
 _PROBES = 20
 
 
@@ -45,51 +44,29 @@ class Watchdog:
     Attributes:
         usual: (m,) running mean of error²/(1 + leverage).
         least: (m,) a floor under `usual`: smaller errors are never remarkable.
-        spread: (m,) the targets' standard deviations.
-        rejected: Inputs and errors of the latest samples that were dropped as glitches.
+        count: The number of samples in `usual`.
     """
 
     usual: list[float]
     least: list[float]
-    spread: list[float]
     count: int = 0
     run: Run | None = None
-    rejected: list[tuple[Array, list[float]]] = field(default_factory=list)
 
-    def ratios(self, errors: list[float], leverages: list[float]) -> list[float]:
-        """(m,) squared errors in units of the usual ones; zero while those are unknown."""
+    def ratios(self, squares: list[float]) -> list[float]:
+        """(m,) error²/(1 + leverage) over the usual one; zero while that is unknown."""
         if self.count < _WARM_UP:
-            return [0.0] * len(errors)
-        columns = zip(errors, leverages, self.usual, self.least, strict=True)
-        return [e * e / ((1 + v) * max(usual, least)) for e, v, usual, least in columns]
+            return [0.0] * len(squares)
+        return list(map(truediv, squares, map(max, self.usual, self.least)))
 
     def accept(self, squares: list[float]) -> None:
         """Count a learned sample's error²/(1 + leverage) toward the usual ones."""
         self.count += 1
-        rate = max(_RATE, 1 / self.count)
-        self.usual = [
-            u + rate * (square - u) for u, square in zip(self.usual, squares, strict=True)
-        ]
-
-    def reject(self, x: Array, errors: list[float]) -> None:
-        self.rejected = [*self.rejected[-15:], (x, errors)]
-
-    def suspects(
-        self, x: Array, errors: list[float], ratios: list[float], samples: Samples
-    ) -> bool:
-        """Whether a wild sample is explained neither by a new input nor by a like one before."""
-        output = ratios.index(max(ratios))
-        error, half = errors[output], _half_widths(samples.X)
-        distance = float(_distances(x[None], samples.X, half).min())
-        if abs(error) <= _STEEPNESS * self.spread[output] * distance:
-            return False
-        return not any(
-            0.5 < before[output] / error < 2 and np.linalg.norm((x - place) / half) < 4 * distance
-            for place, before in self.rejected
-        )
+        rate, usual = max(_RATE, 1 / self.count), self.usual
+        for i, square in enumerate(squares):
+            usual[i] += rate * (square - usual[i])
 
     def follow(
-        self, x: Array, y: Array, leverages: list[float], estimator: Bank, now: int
+        self, x: Array, y: list[float], leverages: list[float], estimator: Bank, now: int
     ) -> int | None:
         """Open or extend the run. Returns the output whose errors have stayed large, if any."""
         m = len(y)
@@ -105,10 +82,6 @@ class Watchdog:
         self.run = run if worst else None
         return run.scores.index(worst) if worst > _ALARM else None
 
-    def alert(self, ratios: list[float]) -> bool:
-        """Whether `follow` has anything to do."""
-        return self.run is not None or max(ratios) > _OPENS
-
     def verdict(self, output: int, samples: Samples) -> tuple[int, float] | None:
         """Close the run. If it contradicts older samples at like inputs, the plant has changed.
 
@@ -123,27 +96,16 @@ class Watchdog:
         if len(old) < _WARM_UP or not len(new):
             return None
         new = new[:: math.ceil(len(new) / _PROBES)]
-        half = _half_widths(old.X)
-        distances = _distances(new.X, old.X, half)
-        neighbours, gaps = old[distances.argmin(axis=1)], distances.min(axis=1)
-        spacing = np.median(np.partition(_distances(neighbours.X, old.X, half), 1)[:, 1])
+        half = half_widths(old.X)
+        apart = distances(new.X, old.X, half)
+        neighbours, gaps = old[apart.argmin(axis=1)], apart.min(axis=1)
+        spacing = np.median(np.partition(distances(neighbours.X, old.X, half), 1)[:, 1])
         errors, residuals = (
             np.abs(part.Y[:, output] - run.basis.evaluate(part.X) @ run.weights[output])
             for part in (new, neighbours)
         )
-        steepest = 2 * _STEEPNESS * old.Y[:, output].std()
+        steepest = 2 * STEEPNESS * old.Y[:, output].std()
         familiar = (gaps <= 2 * spacing) | (errors > steepest * gaps)
         if familiar.mean() < 0.6 or np.median(errors[familiar]) < 2.5 * residuals[familiar].mean():
             return None
         return run.starts[output], 50 * run.usual[output] / float(np.mean(errors**2))
-
-
-def _half_widths(X: Array) -> Array:
-    return np.maximum(np.ptp(X, axis=0) / 2, 1e-9 * np.abs(X[-1]) + 1e-50)
-
-
-def _distances(A: Array, B: Array, half: Array) -> Array:
-    """(len(A), len(B)) distances in half-widths."""
-    A, B = (A - B[-1]) / half, (B - B[-1]) / half
-    squares = np.vecdot(A, A)[:, None] + np.vecdot(B, B) - 2 * A @ B.T
-    return np.sqrt(np.maximum(squares, 0.0))
