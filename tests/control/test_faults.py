@@ -105,7 +105,7 @@ def test_a_saturated_actuator_is_learned_as_it_was_applied():
 @pytest.mark.parametrize("limit", ["bounds", "hard"])
 def test_a_state_outside_its_limits_is_steered_back_as_fast_as_it_can_be(kind, limit):
     controller = tm.LearningMPC(cart(kind, limit=limit, target=lambda t: 5 + t))
-    states, inputs = run(controller, 12, x=(0.0, 2.5))
+    states, inputs = run(controller, 12, x=(0.0, 2.0), error=lambda p, v: 0.3 * np.cos(v))
     assert controller.history[0].status is Status.OUTSIDE_LIMITS
     np.testing.assert_allclose(inputs[states[1:, 1] > rigs.TOP_SPEED], -rigs.MOST_FORCE, atol=1e-5)
     assert states[5:, 1].max() <= rigs.TOP_SPEED

@@ -48,7 +48,7 @@ class AffineTerm:
             slope = self._dynamics.along(w, self._points[self.path]).parameter[:, mismatch.outputs]
             explained = np.nan_to_num(slope @ mismatch.share.offset(p[layout.p]))
             self._explained = explained[layout.edge_stage] * (layout.edge_scenario[:, None] > 0)
-        self._use(mismatch.near(self._points, spread=True))
+        self._use(*mismatch.near(self._points, spread=True))
 
     def moved(self, w: Array) -> Array:
         """(edges, columns) how far `w` is from where the term was linearised."""
@@ -57,10 +57,10 @@ class AffineTerm:
 
     def follow(self, w: Array, p: Array, allowed: Array) -> bool:
         """Linearise again, and say so, if at `w` the term is off by over `allowed` (edges, m)."""
-        old, new = self.forecast.learned, self._mismatch.near(self.points(w, p), spread=False)
+        old, new = self.forecast.learned, self._mismatch.near(self.points(w, p), spread=False)[0]
         off = np.abs(new.value - old.along(new.inputs)) * self._mismatch.trust.weight
         if left := bool((off > allowed).any()):
-            self._use(new._replace(leverage=old.leverage))
+            self._use(new, self.forecast.leverage)
         return left
 
     def slopes(self) -> Slopes:
@@ -71,7 +71,7 @@ class AffineTerm:
         state[:, self._mismatch.outputs[:, None], self.columns] += learned
         return Slopes(state, slopes.limited, slopes.parameter)
 
-    def _use(self, learned: Local) -> None:
+    def _use(self, learned: Local, leverage: Array) -> None:
         mismatch = self._mismatch
         used = mismatch.trust.blend(learned, self._steps)
         value = used.value - self._explained if mismatch.share else used.value
@@ -79,4 +79,4 @@ class AffineTerm:
         offset = value - (slope @ used.inputs[:, self._moving, None])[:, :, 0]
         self.parameters = np.concatenate([offset.ravel(), slope.ravel()])
         self.value = mismatch.everywhere(value)
-        self.forecast = mismatch.planned = Forecast(learned, used)
+        self.forecast = mismatch.planned = Forecast(learned, used, leverage)

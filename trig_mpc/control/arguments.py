@@ -33,7 +33,9 @@ def check_settings(
         raise TypeError(f"tube must be Calibrated(...), Certified(...) or None, not {tube!r}")
     if tube_given and learner is not None and tube != getattr(learner, "tube", tube):
         raise ValueError("tube differs from the learner's own; set it in TrigRidge(tube=...) alone")
-    if time_budget is not None and not (isinstance(time_budget, Real) and 0 < time_budget < 1e9):
+    if time_budget is not None and not (
+        isinstance(time_budget, Real) and 0 < float(time_budget) < 1e9
+    ):
         raise ValueError(f"time_budget must be a positive number of seconds, not {time_budget!r}")
     for name, value, least in [("max_blind_steps", max_blind_steps, 0), ("history", history, 1)]:
         if not isinstance(value, Integral) or value < least:

@@ -181,13 +181,12 @@ class LearningMPC(MpcInterface):
         if self._certifier:
             self._certifier.observe(sample.point[None], sample.target[None], learned=self.learning)
         if self.learning:
-            self._mismatch.learn(sample)
+            if self._mismatch.learn(sample):
+                self._events.add(Status.PLANT_CHANGED)
             if share := self._mismatch.share:
                 size = self._quantities.size[: self.model.n_x]
                 slope = self._dynamics.at(sample.inner, sample.point).parameter[0]
                 share.observe(slope / size[:, None], sample.target / size)
-            if self.learner.last_update.change:
-                self._events.add(Status.PLANT_CHANGED)
 
     def _step(self, reading: Array, x: Array, p: Array, started: float, *, again: bool) -> Array:
         learned, events = perf_counter(), self._events

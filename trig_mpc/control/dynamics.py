@@ -63,11 +63,11 @@ class Dynamics:
 
     def along(self, w: Array, points: Array) -> Slopes:
         """Slopes along the first scenario of `w`, whose points are `points` (N, n_point)."""
-        return self._slopes(*self._all(w[self._path_inner], points.ravel()), len(points))
+        return self._slopes(self._all(w[self._path_inner], points.ravel())[0], len(points))
 
     def at(self, inner: Array, point: Array) -> Slopes:
         """Slopes of one step, with a first axis of length one."""
-        return self._slopes(*self._one(inner, point), 1)
+        return self._slopes(self._one(inner, point)[0], 1)
 
     def _slopes(self, jacobians: Array, count: int) -> Slopes:
         n_inner, n_x = self._n_inner, self._problem.layout.n_x

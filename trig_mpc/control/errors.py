@@ -1,4 +1,4 @@
-"""What the plans still get wrong: how much, how persistently, and how much of it is the sensors'."""
+"""What the plans still get wrong: how much, how persistently, and how much is sensor noise."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -75,11 +75,15 @@ class Errors:
         usual = error * error < _REAL**2 * np.array(self.calibration.scale)
         return np.maximum(1 - self.gain, 0.0) * error * usual
 
-    def ahead(self, leverage: Array, lateness: Array) -> Outlook:
-        """The errors at leverages (n, n_x). `lateness` (n, 1) runs from 0 now to 1 at `later`."""
-        scale = np.array(self.calibration.scale) + 1e-300
+    def ahead(self, leverage: Array, lateness: Array, least: Array | float) -> Outlook:
+        """The errors at leverages (n, n_x), with mean squares of at least `least`.
+
+        `lateness` (n, 1) runs from 0 for the coming step to 1 for the step of `later`.
+        """
+        scale = np.array(self.calibration.scale) + np.square(self.calibration.floor) / 100
         # `later` jitters around the scale where errors don't grow, so part of it doesn't count.
-        growth = np.maximum(leverage, lateness * np.minimum(0.7 * self.later / scale - 1, 1e4))
+        growth = np.maximum(lateness * (0.7 * self.later - scale), least - scale) / scale
+        growth = np.maximum(leverage, growth)
         # Of a filtered error, only the gain's share of the variance is the state's.
         radius = self.calibration.radius(growth) * np.sqrt(np.minimum(self.gain, 1.0))
         # What an error has beyond the usual is the model's, which the next step shares.

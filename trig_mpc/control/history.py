@@ -60,7 +60,7 @@ class LiveData(MPCData):
             if (cached := self._arrays.get("_u")) and cached[0] == self._count:
                 self._arrays["_u"] = self._count - 1, cached[1][:-1]
 
-    def __getattr__(self, name: str) -> Array:
+    def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("data_fields", ()):
             raise AttributeError(name)
         width = self.data_fields[name]

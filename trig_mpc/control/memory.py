@@ -49,7 +49,7 @@ class Memory:
         mismatch, ranges = self._mismatch, self._quantities.ranges
         if list(state["states"]) != list(self._problem.variables.states):
             raise ValueError(
-                f"path was saved for the states {', '.join(state['states'])}; pass an mpc with those"
+                f"path was saved for the states {', '.join(state['states'])}; pass that model"
             )
         if state["witness"]:
             point, inner, following = state["witness"]
@@ -72,5 +72,5 @@ class Memory:
         ):
             raise ValueError(
                 "path holds the error of another model: this mpc's equations, t_step or "
-                "collocation differ from those it was learned against; use the same, or learn afresh"
+                "collocation differ from those it was learned against; use those, or learn afresh"
             )

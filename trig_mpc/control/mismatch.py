@@ -1,8 +1,7 @@
 """The term g in x⁺ = F + g: the learner, how far it is trusted, and the errors that it leaves."""
 
 from collections import deque
-from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,10 +19,11 @@ LARGEST = 1e30
 
 
 class Forecast(NamedTuple):
-    """The term along a plan: as the learner has it, and as the plan uses it."""
+    """The term along a plan as the learner has it and as the plan uses it; its leverage (n, m)."""
 
     learned: Local
     used: Local
+    leverage: Array
 
 
 class Sample(NamedTuple):
@@ -78,35 +78,36 @@ class Mismatch:
         self.interrupt()
         if isinstance(state := self.learner.tube_state, Calibration) and state.count:
             scale = self.everywhere(np.array(state.scale)).tolist()
-            known = {"count": state.count, "quantile": state.quantile}
             own = self.errors.calibration
-            self.errors.calibration = replace(own, scale=scale, recent=scale.copy(), **known)
+            own.scale, own.recent = scale, scale.copy()
+            own.count, own.quantile = state.count, state.quantile
 
     def interrupt(self) -> None:
         """The next sample won't follow from the last."""
         self._earlier.clear()
         self.trust.levels = self.trust.levels * [[1.0], [0.0]]
 
-    def learn(self, sample: Sample) -> None:
-        """Learn from one step, and judge the forecasts that were made of it."""
+    def learn(self, sample: Sample) -> bool:
+        """Learn from one step, and judge the forecasts of it. True if the plant has changed."""
         inputs, target = sample.point[self.inputs], sample.target[self.outputs]
         self.learner.update(inputs[None], target[None])
         self.recent.append((sample.target, sample.error))
         self.witness, update = (sample.point, sample.inner), self.learner.last_update
-        leverage = sample.forecast.learned.leverage
-        assert leverage is not None
-        noise = self.errors.observe(sample.error, self.everywhere(leverage[0]))[self.outputs]
+        assert update is not None
+        leverage = self.everywhere(sample.forecast.leverage[0])
+        noise = self.errors.observe(sample.error, leverage)[self.outputs]
         if self.certified:
             self.errors.gain[:] = np.inf
-            return
+            return False
         self._earlier.append((sample.forecast, self.trust.levels))
-        (learned, used), levels = self._earlier[0]
+        (learned, used, _), levels = self._earlier[0]
         if len(self._earlier) > self.lag and len(used.value) > self._later_row:
             row = self._later_row
             self.errors.observe_later(self.everywhere(target - used.at(inputs, row)))
             self.trust.judge(target, learned.at(inputs, row), levels, self.lag + 1, noise)
         if not update.glitch:
             self.trust.follow(target, update.error / (1 + update.leverage))
+        return update.change
 
     def fit(self, points: Array, inner: Array, targets: Array) -> None:
         """Start afresh from points (T, n_point), the last one's inner unknowns, and targets."""
@@ -119,18 +120,19 @@ class Mismatch:
         state.scale = np.maximum(state.scale, (errors**2).mean(axis=0)).tolist()
         state.recent, state.count = state.scale.copy(), max(state.count, len(points))
 
-    def near(self, points: Array, spread: bool) -> Local:
-        """The learner to first order at points (n, n_point), with its leverage if `spread`."""
+    def near(self, points: Array, spread: bool) -> tuple[Local, Any]:
+        """The learner to first order at points (n, n_point), and its leverage if `spread`."""
         inputs = np.fmin(np.fmax(points[:, self.inputs], -LARGEST), LARGEST)
         if not self.learner.n_samples:
             value = np.zeros((len(points), len(self.outputs)))
-            return Local(inputs, value, np.zeros((*value.shape, len(self.inputs))), value)
-        return Local(inputs, *self.learner.linearize(inputs, spread)[:3])
+            return Local(inputs, value, np.zeros((*value.shape, len(self.inputs)))), value
+        value, slope, leverage, _ = self.learner.linearize(inputs, spread)
+        return Local(inputs, value, slope), leverage
 
     def forecast(self, point: Array) -> Forecast:
         """For the coming step alone."""
-        learned = self.near(point[None], spread=True)
-        return Forecast(learned, self.trust.blend(learned, np.ones((1, 1))))
+        learned, leverage = self.near(point[None], spread=True)
+        return Forecast(learned, self.trust.blend(learned, np.ones((1, 1))), leverage)
 
     def expected(self, forecast: Forecast, point: Array) -> Array:
         """(n_x,) the term that `forecast` gives the coming step, if that starts from `point`."""

@@ -69,9 +69,10 @@ class Planner:
         self._shift = warm_start.shift(problem, keep=2)
         # Later stages are planned again before they are applied, so they may be further off.
         self._patience = 1.0 + layout.edge_stage[:, None]
-        self._lateness = np.minimum(layout.edge_stage[:, None] / max(mismatch.lag, 1), 1.0)
+        self._lateness = np.minimum(np.arange(layout.horizon)[:, None] / max(mismatch.lag, 1), 1.0)
         self._reach = _NEARBY * np.sqrt(self._patience)
-        self._no_margins = np.zeros(quantities.lower.shape)
+        self._margins = self._no_margins = np.zeros(quantities.lower.shape)
+        self._tube: Tube | None = None
         self.restart(warm_start.stock_guess(problem))
 
     def restart(self, w: Array) -> None:
@@ -79,6 +80,8 @@ class Planner:
         self._guess = warm_start.cold(self._problem, w)
         self._last: Outcome | None = None
         self._age = 0
+        if self._tightener:
+            self._tightener.restart()
 
     def advance(self) -> None:
         """Move on by one step."""
@@ -86,7 +89,7 @@ class Planner:
         if self._last is not None:
             self._guess = Iterate(self._guess.y[self._shift], self._guess.steps[self._shift])
         if self._tightener:
-            self._tightener.advance()
+            self._tightener.advance(planned=self._age == 1 and self._last is not None)
 
     def plan(self, p: Array, deadline: float, *, again: bool = False) -> Outcome:
         """Plan for do-mpc's parameters `p`. `again` corrects this step's plan for another state."""
@@ -115,7 +118,6 @@ class Planner:
         if first is None:
             return None
         self._quantities.widen(self._quantities.table(first.values))
-        self._expire()
         self._linearise(first.iterate, p, tube=True)
         if second := self._solve(first.iterate, p, np.inf):
             return second._replace(method=first.method)
@@ -145,12 +147,10 @@ class Planner:
             self._term.moved(w) > self._reach * self._quantities.size[self._term.columns]
         ).any():
             return False
-        self._expire()
-        return self._term.follow(w, p, self._patience * self._radius[:, self._mismatch.outputs] / 2)
-
-    def _expire(self) -> None:
         if self._tightener:
             self._tightener.expire()
+        radius = self._radius[self._layout.edge_stage[:, None], self._mismatch.outputs]
+        return self._term.follow(w, p, self._patience * radius / 2)
 
     def _run(self, start: Iterate, p: Array, **options: Any) -> Solution | None:
         limits = self._quantities.limits(self._margins, p[: self._layout.n_x], self._term.value)
@@ -158,18 +158,21 @@ class Planner:
         return self._solver.solve(start, parameters, limits, **options)
 
     def _linearise(self, start: Iterate, p: Array, *, tube: bool) -> None:
-        started, layout = perf_counter(), self._layout
+        started, layout, tightener = perf_counter(), self._layout, self._tightener
         self._term.linearise(start.y, p)
-        leverage = self._mismatch.everywhere(self._term.forecast.learned.leverage)
-        radius, persistence = self._mismatch.errors.ahead(leverage, self._lateness)
+        if tightener:
+            tightener.revise()
+        leverage = self._mismatch.everywhere(self._term.forecast.leverage[self._term.path])
+        revision = tightener.revision if tightener else 0.0
+        radius, persistence = self._mismatch.errors.ahead(leverage, self._lateness, revision)
         if radius[0, 0] == np.inf:
             moves = np.abs(np.diff(start.y[layout.states], axis=0)).max(axis=0)
             radius = np.broadcast_to(_FIRST_GUESS * moves * self._problem.x_scale, radius.shape)
         self._radius = np.minimum(radius, self._quantities.size[: layout.n_x])
         self._tube, self._margins = None, self._no_margins
-        if tube and self._tightener:
+        if tube and tightener:
             last = self._last and self._last.table
-            self._tube, self._margins = self._tightener.tube(self._radius, persistence, last)
+            self._tube, self._margins = tightener.tube(self._radius, persistence, last)
         self.tube_seconds += perf_counter() - started
 
     def _follow_last_plan(self, p: Array) -> Outcome:

@@ -47,7 +47,7 @@ class Quantities:
         self.read_bounds()
 
     def table(self, values: Array) -> Array:
-        """In physical units, from values of [w; g]. A stage that lacks one repeats its neighbour."""
+        """In physical units, from values of [w; g]. A stage without one repeats a neighbour."""
         table = values[self._filled] * self._table_scale
         if len(self._soft):
             table[:, self._soft] += values[self._eps]
@@ -105,7 +105,7 @@ class Quantities:
         self._most[:, self.inputs][:, self._integer] = 0.0
         self._outer = self.lower - _TOLERANCE * size, self.upper + _TOLERANCE * size
         x, u = slice(self.n_x), self.inputs
-        limited = (np.isfinite(self.lower) | np.isfinite(self.upper)).any(axis=0)
+        limited = np.atleast_1d((np.isfinite(self.lower) | np.isfinite(self.upper)).any(axis=0))
         matters = limited[x] | limited[self.n_moved :].any()
         self.state_weight = np.where(matters, 1.0, 0.05) / size[x] ** 2
         self.input_weight = 0.1 / np.clip(width[0, u], size[u], 10 * size[u]) ** 2

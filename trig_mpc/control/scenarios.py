@@ -16,12 +16,12 @@ class ParameterShare:
         self.normal = np.zeros((n_p, n_p + 1))
 
     def observe(self, slope: Array, target: Array) -> None:
-        """Add steps with slopes ∂F/∂p (n, n_p) and targets (n,), both divided by the states' sizes."""
+        """Add a step's ∂F/∂p (n_x, n_p) and target (n_x,), both divided by the states' sizes."""
         if np.isfinite(slope).all():
             self.normal = 0.99 * self.normal + slope.T @ np.column_stack([slope, target])
 
     def offset(self, scenarios: Array) -> Array:
-        """(n_p,) the least-squares parameter value minus the first scenario's, within the spread."""
+        """(n_p,) the best-fitting parameters minus the first scenario's, within the spread."""
         spread = scenarios - scenarios[0]
         low, high = spread.min(axis=0), spread.max(axis=0)
         width = high - low

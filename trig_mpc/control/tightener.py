@@ -11,14 +11,22 @@ from .affine import AffineTerm
 from .layout import Layout
 from .mismatch import Mismatch
 from .quantities import Quantities
+from .trust import Local
 
 # Successive plans share their slopes and gains for this many steps, each a stage further on.
 _LIFETIME = 4
-OPT = dict(share=1, sat=1000, g=1, near=0, r=1)
+# A limit is near within this share of its quantity's range.
+_NEAR = 0.1
+_REVISION_RATE = 0.1
 
 
 class Tightener:
-    """Carries the one-step radii along the last linearisation of the learned term."""
+    """Carries the one-step radii along the last linearisation of the learned term.
+
+    Attributes:
+        revision: (N, n_x) the recent mean square by which each stage's term was revised a step
+            later. It shows the error of the affine term far along the plan.
+    """
 
     def __init__(
         self, layout: Layout, quantities: Quantities, mismatch: Mismatch, term: AffineTerm
@@ -26,45 +34,61 @@ class Tightener:
         self._quantities, self._mismatch, self._term = quantities, mismatch, term
         limited, horizon = layout.n_z + layout.n_nl, layout.horizon
         self._propagator = Propagator(layout.n_x, layout.n_u, limited, horizon)
-        self._later = np.minimum(np.arange(horizon) + np.arange(_LIFETIME)[:, None], horizon - 1)
-        self._learned_inputs = mismatch.inputs[mismatch.inputs < quantities.n_moved]
-        self.expire()
+        stages = np.arange(horizon)
+        self._later = np.minimum(stages + np.arange(_LIFETIME)[:, None], horizon - 1)
+        # Where each stage of a plan is in the next one's guess, whose last stage stays put.
+        self._next_row = layout.path[np.append(np.maximum(stages[:-1] - 1, 0), horizon - 1)]
+        self._counts = np.minimum(stages, 1.0)[:, None] * _REVISION_RATE
+        self.restart()
+
+    def restart(self) -> None:
+        self._age = _LIFETIME
+        self._before: Local | None = None
+        self.revision = np.zeros((len(self._counts), self._quantities.n_x))
 
     def expire(self) -> None:
         """Take new slopes and gains next time."""
         self._age = _LIFETIME
 
-    def advance(self) -> None:
+    def advance(self, planned: bool) -> None:
         self._age += 1
+        self._before = self._term.forecast.used.rows(self._term.path) if planned else None
+
+    def revise(self) -> None:
+        """Compare the term just linearised with what the last plan took it to be."""
+        if self._before is not None:
+            now, rows = self._term.forecast.used, self._next_row
+            change = self._mismatch.everywhere(
+                now.value[rows] - self._before.along(now.inputs[rows])
+            )
+            self.revision += self._counts * (change * change - self.revision)
+            self._before = None
 
     def tube(self, radius: Array, persistence: Array, last: Array | None) -> tuple[Tube, Array]:
-        """The tube and a table of margins, for radii (edges, n_x) and the last plan's table."""
-        quantities, path, propagator = self._quantities, self._term.path, self._propagator
+        """The tube and a table of margins, from errors (N, n_x) and the last plan's table."""
+        quantities, propagator = self._quantities, self._propagator
         if self._age >= _LIFETIME:
             self._renew(last)
         stages = self._later[self._age]
-        parts = [part.take(stages, axis=0) for part in self._loop]
-        parts += [radius[path], persistence[path]]
+        parts = [*(part.take(stages, axis=0) for part in self._loop), radius, persistence]
         widths = propagator.widths(*parts)
-        sources = Sources(partial(propagator.what_if, *parts), self._learned_inputs)
+        sources = Sources(partial(propagator.what_if, *parts), self._term.columns)
         tube = Tube(widths[:, : quantities.n_x], widths[:-1, quantities.inputs], parts[1], sources)
-        w = self._share * widths
-        if (k := OPT["sat"]) < len(w):
-            w[k:] = np.minimum(w[k:], w[k] * OPT["g"])
-        return tube, quantities.capped(w)
+        return tube, quantities.capped(self._share * widths)
 
     def _renew(self, last: Array | None) -> None:
         quantities, slopes = self._quantities, self._term.slopes()
-        state_weight, input_weight = quantities.state_weight, quantities.input_weight * OPT["r"]
-        n_near = len(quantities.size)
+        size, n_x, n_moved = quantities.size, quantities.n_x, quantities.n_moved
+        state_weight, n_near = quantities.state_weight, len(size)
         if last is not None:
-            size, n_x, moved = quantities.size, quantities.n_x, quantities.n_moved
             room = np.minimum(last - quantities.lower, quantities.upper - last) / size
-            near = room[:3].min(axis=0) < 0.1
-            n_near = np.count_nonzero(near) - np.count_nonzero(near[quantities.inputs])
-            if OPT["near"]:
-                w = 1 / np.clip(room.min(axis=0), OPT["near"], 3) ** 2
-                state_weight = np.maximum(w[:n_x], 0.3 * w[moved:].sum()) / size[:n_x] ** 2
-        gains = self._propagator.gains(slopes.state, state_weight, input_weight)
+            near = room[:3].min(axis=0) < _NEAR
+            n_near = int(near.sum() - near[quantities.inputs].sum())
+            # The feedback works hardest on the states that come nearest to a limit.
+            urgency = np.clip(room.min(axis=0), _NEAR, 3.0) ** -2
+            state_weight = (
+                3 * np.maximum(urgency[:n_x], urgency[n_moved:].sum() / 3) / size[:n_x] ** 2
+            )
+        gains = self._propagator.gains(slopes.state, state_weight, quantities.input_weight)
         self._loop, self._age = (slopes.state, gains, slopes.limited.copy()), 0
-        self._share = self._mismatch.errors.share_for_limits(n_near) if OPT["share"] else 1
+        self._share = self._mismatch.errors.share_for_limits(n_near)

@@ -1,6 +1,7 @@
 """From readings to states and samples: outliers, gaps and sensor noise."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._arrays import Array
 from .dynamics import Dynamics
@@ -16,7 +17,7 @@ _PEAK_DECAY = 0.995
 _LASTING = 3
 
 
-def usable(x: Array) -> Array:
+def usable(x: Array) -> NDArray[np.bool_]:
     """Which entries are readings: NaN, infinity and absurdly large values are not."""
     return np.abs(x) < LARGEST
 
@@ -104,7 +105,5 @@ class Transitions:
         excess = miss - plausible - _RANGE * size
         if excess.max() <= 0:
             return False
-        leverage = self._forecast.learned.leverage
-        assert leverage is not None
-        radius = mismatch.errors.calibration.radius(mismatch.everywhere(leverage[0]))
+        radius = mismatch.errors.calibration.radius(mismatch.everywhere(self._forecast.leverage[0]))
         return bool((excess > _RADII * np.minimum(radius, size)).any())

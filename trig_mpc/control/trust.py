@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, Indices
 
 LAG = 4
 _LEVEL_RATE, _RATE = 0.5, 0.02
 # Less persistence than this, or a smaller gain from doubting the learner, may be chance.
 _LEAST_PERSISTENCE, _LEAST_GAIN = 0.5, 1.3
 # A weight above this counts as full: what is missing is mostly the memory of early mistakes.
-_FULL = 0.8
+_FULL = 0.55
 
 
 class Local(NamedTuple):
@@ -21,11 +21,13 @@ class Local(NamedTuple):
     inputs: Array
     value: Array
     slope: Array
-    leverage: Array | None
 
     def at(self, inputs: Array, row: int = 0) -> Array:
         """(m,) one row's affine model at `inputs` (d,)."""
         return self.value[row] + self.slope[row].dot(inputs - self.inputs[row])
+
+    def rows(self, chosen: Indices | slice) -> "Local":
+        return Local(self.inputs[chosen], self.value[chosen], self.slope[chosen])
 
     def along(self, inputs: Array) -> Array:
         """(n, m) each row's affine model at its row of `inputs` (n, d)."""
@@ -69,7 +71,7 @@ class Trust:
             return learned._replace(value=learned.value + beside * self.fading[1] ** steps)
         value = weight * (learned.value + beside * self.fading[1] ** steps)
         value += (1 - weight) * alone * self.fading[0] ** steps
-        return Local(learned.inputs, value, weight[:, None] * learned.slope, learned.leverage)
+        return Local(learned.inputs, value, weight[:, None] * learned.slope)
 
     def follow(self, target: Array, left: Array) -> None:
         """See a target (m,), and what the learner left of it after learning it."""

@@ -1,5 +1,7 @@
 """The calibrated tube: one-step radii carried along a plan under LQR feedback. A heuristic."""
 
+from typing import Any
+
 import casadi as ca
 import numpy as np
 
@@ -101,12 +103,14 @@ def _riccati(n_x: int, n_u: int) -> ca.Function:
 
 def _spread(n_x: int, n_u: int, n_limited: int) -> ca.Function:
     """One stage. `memory` is the covariance of the deviation with the coming normalised error."""
-    covariance, memory = ca.SX.sym("covariance", n_x, n_x), ca.SX.sym("memory", n_x, n_x)
-    slopes, gain = ca.SX.sym("slopes", n_x + n_u, n_x), ca.SX.sym("gain", n_x, n_u)
-    limited = ca.SX.sym("limited", n_x + n_u, n_limited)
-    radius, persistence = ca.SX.sym("radius", n_x), ca.SX.sym("persistence", n_x)
-    feedback = ca.vertcat(ca.SX.eye(n_x), gain.T)
-    closed, directions = slopes.T @ feedback, ca.vertcat(gain.T, limited.T @ feedback)
+    # Scalar graphs are faster for a few states, and matrix products for more.
+    kind = ca.SX if n_x <= 3 else ca.MX
+    covariance, memory = kind.sym("covariance", n_x, n_x), kind.sym("memory", n_x, n_x)
+    slopes, gain = kind.sym("slopes", n_x + n_u, n_x), kind.sym("gain", n_x, n_u)
+    limited = kind.sym("limited", n_x + n_u, n_limited)
+    radius, persistence = kind.sym("radius", n_x), kind.sym("persistence", n_x)
+    closed, others = ((part[:n_x, :] + gain @ part[n_x:, :]).T for part in (slopes, limited))
+    directions = ca.vertcat(gain.T, others)
     carried = closed @ memory
     cross = carried @ ca.diag(radius)
     following = _symmetric(closed @ covariance @ closed.T + cross + cross.T + ca.diag(radius**2))
@@ -119,6 +123,6 @@ def _spread(n_x: int, n_u: int, n_limited: int) -> ca.Function:
     )
 
 
-def _symmetric(matrix: ca.SX) -> ca.SX:
+def _symmetric(matrix: Any) -> Any:
     """Mirroring one triangle halves the work, and keeps rounding from breaking the symmetry."""
     return ca.triu2symm(ca.triu(matrix))

@@ -5,6 +5,7 @@ import numpy as np
 from ..._arrays import Array, Indices
 from .kkt import Ldl
 from .staircase import Pattern, Staircase
+from .types import Mask
 
 MAX_GUESSES = 30
 # A diagonal entry so large that its equation says only what its unknown is.
@@ -51,7 +52,7 @@ class ActiveSetStep:
             allowed = np.minimum(np.maximum(unknown, table[at - size]), table[at + size])
             excess = (unknown - allowed) / np.where(held, stairs.price, stairs.unit)
             wrong = np.abs(excess) > _TOLERANCE
-            count = np.count_nonzero(wrong)
+            count = int(np.count_nonzero(wrong))
             if not count:
                 return move, change, steps
             best, patience = (count, 0) if count < best else (best, patience + 1)
@@ -64,7 +65,7 @@ class ActiveSetStep:
         return self._ldl.negative_eigenvalues(nonzeros, self._diagonal) == rows
 
 
-def _next_guess(steps: Indices, held: Array, excess: Array, careful: bool) -> Indices:
+def _next_guess(steps: Indices, held: Mask, excess: Array, careful: bool) -> Indices:
     """Move the limits whose unknown has left its range, by `excess`, one step that way."""
     wish, size = np.sign(excess).astype(np.intp), np.abs(excess)
     release = held & (wish * steps < 0)

@@ -83,7 +83,7 @@ class Solver:
             stairs, due = self._stairs, self._calls % _CALLS_PER_CHECK == 0
             if stairs is None or cold or due or stairs.scales.given is not limits.unit:
                 scales = Scales(
-                    self._derivatives, start.y, p, limits.unit, stairs and stairs.scales
+                    self._derivatives, start.y, p, limits.unit, stairs.scales if stairs else None
                 )
                 stairs = Staircase(self._pattern, scales)
             stairs.use(limits)

@@ -30,7 +30,7 @@ class Scales:
         # A row whose slope passes through zero keeps its former size.
         former = np.ones(len(rows)) if earlier is None else earlier.unit[n:]
         rows = np.where((rows > 0) & (rows < np.inf), np.clip(former / 2, rows, 30 * rows), former)
-        self.unit = np.concatenate([variables, rows])
+        self.unit: Array = np.concatenate([variables, rows])
 
         slope, curvature = derivatives.steepness(y, p)
         cost = float(((curvature * variables + slope) * variables).max())

@@ -7,12 +7,11 @@ from .scales import Scales
 from .types import Limits, Mask, Nlp
 
 # Prices of giving way, per unit, in multiples of the cost of moving one unit.
-MARGIN_PRICE = 1e2
-INPUT_MARGIN_PRICE = 1e0
+MARGIN_PRICE = 3e2
+INPUT_MARGIN_PRICE = 1.0
 LIMIT_PRICE = 1e5
 
 FREE = 5
-POW = 2
 
 
 class Pattern:
@@ -30,13 +29,10 @@ class Pattern:
         self.has_lower, self.has_upper = has_lower[index], has_upper[index]
         self.passable, self.tightened = nlp.passable[index], nlp.tightened[index]
         self.is_row = index >= n
-        self.margin_price = np.where(
-            self.passable,
-            MARGIN_PRICE / np.clip(nlp.stage[index], 1, 10) ** POW,
-            INPUT_MARGIN_PRICE,
-        )
-        # Passing a limit now is certain, and passing it later only a forecast.
+        # Passing a limit now is certain, and passing it later only a forecast. A far margin is the
+        # least sure of all, and isn't worth a violent move now.
         urgency = 1 / np.clip(nlp.stage[index], 1, 10)
+        self.margin_price = np.where(self.passable, MARGIN_PRICE * urgency**2, INPUT_MARGIN_PRICE)
         self.limit_price = np.where(self.passable, LIMIT_PRICE * urgency, np.inf)
         self.centre = np.arange(len(index)) + FREE * len(index)
 
@@ -58,7 +54,7 @@ class Staircase:
 
     Going up from free (step 0, multiplier 0), the value is held at the tightened limit (1), uses
     up its margin at a fixed price (2), is held at the limit (3), and passes it at a far higher
-    price (4). Negative steps mirror that. One column of `table` lists multipliers and values in turn:
+    price (4). Negative steps mirror that. A column of `table` has multipliers and values in turn:
 
         -inf, -limit price, lower, -margin price, lower + margin, 0, upper - margin, ..., inf
 
@@ -88,7 +84,7 @@ class Staircase:
         table[3] = -table[7]
 
     def at(self, steps: Indices) -> Indices:
-        """Where in the flattened table each limit's fixed entry is. Its neighbours are one table row away."""
+        """Where each limit's fixed entry is in the flattened table."""
         return self.pattern.centre + len(steps) * steps
 
     def admissible(self, steps: Indices) -> Indices:

@@ -108,7 +108,7 @@ class StockSolver:
 
 def _flattened(options: dict[str, Any]) -> dict[str, Any]:
     """Solver options in CasADi's dotted form, however the user wrote them."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in options.items():
         if key in ("ipopt", "bonmin"):
             flat |= {f"{key}.{name}": setting for name, setting in value.items()}
