@@ -125,7 +125,7 @@ class Certificate(TubeState):
         ]
         self._conclude(estimator, np.array(least))
 
-    def learned(self, features: Array, y: Array, estimator: Estimator) -> None:
+    def learned(self, features: Array, y: Sequence[float], estimator: Estimator) -> None:
         if not self.mixtures or self.mixtures[0].wear > MAX_WEAR:
             self.solved(estimator)
         else:
@@ -134,7 +134,7 @@ class Certificate(TubeState):
             delta = self.delta / len(self.noise) * _EPOCH_SHARE
             self.epochs.start(estimator.posteriors, self.ellipsoids(estimator)[1], delta)
 
-    def _absorb(self, features: Array, y: Array, estimator: Estimator) -> None:
+    def _absorb(self, features: Array, y: Sequence[float], estimator: Estimator) -> None:
         n = estimator.n_samples
         allowed = self.largest_noise(n) + self.misfit
         roots = np.sqrt(np.maximum(self._squares(self.mixtures, n - 1), 0))

@@ -5,6 +5,7 @@ its start as a weak prior, and pays only for the directions explored since.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -59,7 +60,7 @@ class Epochs:
     started: int = 0
     next_start: int = _FIRST
 
-    def learn(self, features: Array, y: Array) -> bool:
+    def learn(self, features: Array, y: Sequence[float]) -> bool:
         """Learn one sample, (E,) and (m,). Returns whether `start` must follow."""
         for epoch in self.running:
             epoch.count += 1

@@ -21,8 +21,8 @@ class LearnedExpansion(NamedTuple):
         gram: (sets, m, K, K) β²·φᵀV⁻¹φ' in each confidence set. One function errs at all the
             points, so a sum of its errors with weights c is at most √(cᵀ·gram·c) + |cᵀ·shift|.
         shift: (sets, m, K) each set's centre, less `value`.
-        taylor_gram: (K, m, d + c, d + c) the first set's gram, in absolute values, for the errors in the first-
-            and second-order Taylor coefficients at one point.
+        taylor_gram: (K, m, d + c, d + c) the first set's gram, in absolute values, for the errors
+            in the first- and second-order Taylor coefficients at one point.
     """
 
     value: Array

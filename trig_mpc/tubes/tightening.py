@@ -9,7 +9,8 @@ import numpy as np
 
 from .._arrays import Array, Indices, as_floats, require_finite
 from ..model.certified import Certified
-from ..model.ridge import Linearization, TrigRidge
+from ..model.queries import Linearization
+from ..model.ridge import TrigRidge
 from .enclosure import Encloser
 from .margins import Margins
 from .system import System, system_of
