@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,7 +51,7 @@ class AdaptiveLearner(Learner[Bank]):
             Store.empty(len(x), m, settings.forgetting, settings.window),
             settings.start_tube(m),
             Schedule(settings, [Record(least) for least in noise]),
-            Watchdog([0.0] * m, noise),
+            Watchdog([0.0] * m, [0.0] * m, noise),
             Quarantine([0.0] * m),
         )
 
@@ -68,11 +67,10 @@ class AdaptiveLearner(Learner[Bank]):
         shown = errors = errors if store.count else y  # Before any data the prediction is zero.
         worst, glitch, change = max(ratios), False, False
         if (worst > WILD or quarantine.held) and quarantine.detains(x, y, errors, ratios, store):
-            # The radius widens at once, but no further than a glitch deserves.
-            shown = [
-                e * math.sqrt(WILD / max(r, WILD)) for e, r in zip(errors, ratios, strict=True)
-            ]
             glitch = True
+            if self.tube is not None:  # The radius widens at once, but only a little so far.
+                most = 2 * self.tube.radius(np.array([leverages]), bank)[0]
+                shown = np.clip(errors, -most, most).tolist()
         missed = self.tube is not None and self.tube.observe(shown, leverages)
         if not glitch:
             alarm = None
@@ -172,6 +170,7 @@ class AdaptiveLearner(Learner[Bank]):
         bank.touch()
         self._expect()
         self.watchdog.usual = [record.noise for record in records]
+        self.watchdog.recent = list(self.watchdog.usual)
         self.watchdog.count += len(X)
 
     def _outgrown(self, output: int, count: int) -> bool:

@@ -19,7 +19,7 @@ _QUANTILE_RATE = 0.07
 # rarely meets either limit, but after a jump in the errors the radius follows within steps.
 _LEAST_SCALE, _MOST_SCALE = 0.3, 25.0
 # The least q, as a share of the Gaussian one.
-_LEAST_QUANTILE = 0.7
+_LEAST_QUANTILE = 0.4
 
 
 @dataclass(frozen=True)
@@ -88,20 +88,21 @@ class Calibration(TubeState):
     def observe(self, error: Sequence[float], leverage: Sequence[float] | None = None) -> bool:
         """See one sample's errors (m,), and their leverages if any. True for a miss."""
         bar, scale, recent, missed = self._multiplier() ** 2, self.scale, self.recent, False
+        telling = False  # Errors within the floor say nothing about q.
         self.count = count = self.count + 1
         # The first error is the target itself, so the second replaces it.
         rate = _SCALE_RATE if count > 34 else 1 / (count - 1 or 1)
         recent_rate = _RECENT_RATE if count > 5 else rate
         for i, e in enumerate(error):
             square, mean = e * e if leverage is None else e * e / (1 + leverage[i]), scale[i]
-            if square > bar * mean and abs(e) > self.floor[i]:
-                missed = True
+            if abs(e) > self.floor[i]:
+                telling, missed = True, missed or square > bar * mean
             recent[i] = latest = recent[i] + recent_rate * (square - recent[i])
             mean += rate * (square - mean)
             if mean < _LEAST_SCALE * latest:
                 mean = _LEAST_SCALE * latest
             scale[i] = mean if mean < _MOST_SCALE * latest else _MOST_SCALE * latest
-        if count == 1:
+        if count == 1 or not telling:
             return False
         self.misses += missed
         moved = next_quantile(self.quantile, missed, self.delta, _QUANTILE_RATE)

@@ -133,7 +133,8 @@ def _as_samples(
     if targets.shape[1] != (n_outputs or targets.shape[1]):
         raise ValueError(
             f"y has shape {np.shape(y)}, which is {targets.shape[1]} values for each sample, "
-            f"but the model has {n_outputs} outputs; give one value for each output"
+            f"but the model has {n_outputs} outputs; give one value for each output, "
+            "or build the model with n_outputs=..."
         )
     require_usable(targets, "y")
     return rows, targets, flat
@@ -142,6 +143,7 @@ def _as_samples(
 def _labels(value: Any, shape: tuple[int, ...]) -> list[str] | None:
     """The column names of a DataFrame, or the index of a Series that is one row of `shape`."""
     names = getattr(value, "columns", None)
+    names = None if callable(names) else names  # As on a `casadi.DM`.
     if names is None and type(value).__name__ == "Series" and (1, len(value)) == shape:
         names = value.index if shape[1] > 1 else None
     return None if names is None else [str(name) for name in names]

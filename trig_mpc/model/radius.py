@@ -44,7 +44,7 @@ class TubeState(ABC):
         """See one sample's errors and leverages (m,) before it is learned. True for a miss."""
 
     @abstractmethod
-    def radius(self, leverage: Array, estimator: "Estimator", noise: bool = True) -> Array:
+    def radius(self, leverage: Array, estimator: Any, noise: bool = True) -> Array:
         """(n, m) half-widths at leverages (n, m). Called only once there are data."""
 
     def terms(self, estimator: Any) -> Array:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -70,7 +71,7 @@ class TrigRidge(Queries):
         self._layout = Layout(
             self._settings.n_inputs, self._settings.n_outputs, n_outputs in (None, 1)
         )
-        self._count = 0
+        self._count, self._exported = 0, False
         self._outcome = None
 
     def fit(self, X: Any, y: Any) -> "TrigRidge":
@@ -86,7 +87,8 @@ class TrigRidge(Queries):
         seconds shows a bar on standard error. Returns the model.
         """
         learner, count = None, 0
-        layout = Layout(self._settings.n_inputs, self._settings.n_outputs)
+        fixed = self._layout if self._exported else self._settings
+        layout = Layout(fixed.n_inputs, fixed.n_outputs)
         for batch in batches(chunks, layout, progress):
             X, Y, layout = batch
             learner = learner or self._start(X[0], Y[0])
@@ -200,13 +202,13 @@ class TrigRidge(Queries):
         """
         from ..symbolic import prediction_function
 
-        return prediction_function(self._export())
+        return prediction_function(self._export(final=True))
 
     def radius_to_casadi(self) -> "casadi.Function":
         """A function r(x, parameters) with r(x, model.radius_parameters) = radius(x)."""
         from ..symbolic import radius_function
 
-        return radius_function(self._export())
+        return radius_function(self._export(final=True))
 
     @property
     def parameters(self) -> Array:
@@ -232,11 +234,13 @@ class TrigRidge(Queries):
             return AdaptiveLearner.start(self._settings, x, y)
         return PlainLearner.start(self._settings, len(y))
 
-    def _export(self) -> Export:
+    def _export(self, final: bool = False) -> Export:
         if self.n_inputs is None:
             raise ValueError(
                 "this model has no data, so its number of inputs is unknown; "
                 "build it with domain=[(low, high), ...] or basis=..., and n_outputs if several"
             )
         d, m = self.n_inputs, self.n_outputs or 1
+        if final:  # The function must not go stale, so not even `fit` may change the shapes now.
+            self._layout, self._exported = replace(self._layout, n_outputs=m), True
         return Export(self._settings.basis, d, m, self._settings.n_frequencies(d, m))

@@ -43,11 +43,13 @@ class Watchdog:
 
     Attributes:
         usual: (m,) running mean of error²/(1 + leverage).
+        recent: (m,) a quicker one, which lets `usual` fall fast while the model improves.
         least: (m,) a floor under `usual`: smaller errors are never remarkable.
         count: The number of samples in `usual`.
     """
 
     usual: list[float]
+    recent: list[float]
     least: list[float]
     count: int = 0
     run: Run | None = None
@@ -61,9 +63,10 @@ class Watchdog:
     def accept(self, squares: list[float]) -> None:
         """Count a learned sample's error²/(1 + leverage) toward the usual ones."""
         self.count += 1
-        rate, usual = max(_RATE, 1 / self.count), self.usual
+        rate, usual, recent = max(_RATE, 1 / self.count), self.usual, self.recent
         for i, square in enumerate(squares):
-            usual[i] += rate * (square - usual[i])
+            recent[i] += max(rate, 0.1) * (square - recent[i])
+            usual[i] = min(usual[i] + rate * (square - usual[i]), 6 * recent[i])
 
     def follow(
         self, x: Array, y: list[float], leverages: list[float], estimator: Bank, now: int
@@ -96,7 +99,7 @@ class Watchdog:
         if len(old) < _WARM_UP or not len(new):
             return None
         new = new[:: math.ceil(len(new) / _PROBES)]
-        half = half_widths(old.X)
+        half = half_widths(samples.X)
         apart = distances(new.X, old.X, half)
         neighbours, gaps = old[apart.argmin(axis=1)], apart.min(axis=1)
         spacing = np.median(np.partition(distances(neighbours.X, old.X, half), 1)[:, 1])
@@ -104,7 +107,7 @@ class Watchdog:
             np.abs(part.Y[:, output] - run.basis.evaluate(part.X) @ run.weights[output])
             for part in (new, neighbours)
         )
-        steepest = 2 * STEEPNESS * old.Y[:, output].std()
+        steepest = 2 * STEEPNESS * max(old.Y[:, output].std(), samples.Y[:, output].std())
         familiar = (gaps <= 2 * spacing) | (errors > steepest * gaps)
         if familiar.mean() < 0.6 or np.median(errors[familiar]) < 2.5 * residuals[familiar].mean():
             return None
