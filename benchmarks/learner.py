@@ -54,7 +54,7 @@ def stream_river(basis: tm.TrigBasis, X: Array, y: Array) -> None:
 
 def updates(clock: Clock) -> None:
     rows = []
-    for size, count in (32, 5000), (128, 5000), (512, 3000):
+    for size, count in (32, 5000), (128, 5000), (512, 5000):
         basis, (X, y) = tm.TrigBasis.for_domain(DOMAIN, size), samples(count)
         stream_river(basis, X[:5], y[:5])
         ours, peer = 1e6 / count * np.transpose([

@@ -24,6 +24,8 @@ _log.addHandler(logging.NullHandler())
 
 # Batches of these sizes are searched for glitches. In longer ones a few rows weigh too little.
 _SCREENED = range(30, 100_001)
+# Samples that differ by this share of their range are the same, and only so many are learned.
+_SAME, _MOST_REPEATS = 1e-4, 5
 
 
 @dataclass
@@ -32,12 +34,14 @@ class AdaptiveLearner(Learner[Bank]):
 
     Attributes:
         changes: The number of sudden changes noticed.
+        repeats: How many samples in a row were the same as the last one learned.
     """
 
     schedule: Schedule
     watchdog: Watchdog
     quarantine: Quarantine
     changes: int = 0
+    repeats: int = 0
 
     @classmethod
     def start(cls, settings: Settings, x: Array, y: Array) -> "AdaptiveLearner":
@@ -72,7 +76,7 @@ class AdaptiveLearner(Learner[Bank]):
                 most = 2 * self.tube.radius(np.array([leverages]), bank)[0]
                 shown = np.clip(errors, -most, most).tolist()
         missed = self.tube is not None and self.tube.observe(shown, leverages)
-        if not glitch:
+        if not glitch and not self._repeats(x, y):
             alarm = None
             if worst > OPENS or watchdog.run is not None:
                 alarm = watchdog.follow(x, y, leverages, bank, store.count)
@@ -98,6 +102,24 @@ class AdaptiveLearner(Learner[Bank]):
                     vars(self).update(vars(self.start(self.settings, X[0], Y[0])))
                 self._extend(X, Y)
         self._calibrate(X, Y)
+
+    def _repeats(self, x: Array, y: list[float]) -> bool:
+        """Whether a sample only repeats the last few, as at a set point with no noise.
+
+        Learning thousands of those would pass for proof that the fit is exact everywhere.
+        """
+        store = self.store
+        if not store.count or store.window is not None or store.forgetting < 1:
+            return False
+        last, d = store.table[store.end - 1].tolist(), store.n_inputs
+        for target, before, record in zip(y, last[d:], self.schedule.records, strict=False):
+            if abs(target - before) > (_SAME * record.spread or 2 * record.noise**0.5):
+                self.repeats = 0
+                return False
+        low, high = self.estimator.limits
+        same = not self.quarantine.held and (np.abs(x - last[:d]) <= _SAME * (high - low)).all()
+        self.repeats = self.repeats + 1 if same else 0
+        return self.repeats > _MOST_REPEATS
 
     def _learn(
         self, x: Array, y: list[float], features: Array, seen: Assessment, squares: list[float]

@@ -7,6 +7,7 @@ from operator import le
 from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import dgemv, dscal
 
 from .._arrays import Array, Indices, as_floats, require_finite
 from .inputs import MAX_FEATURES, MAX_INPUTS, as_count, as_domain, as_rows, check_room
@@ -188,17 +189,16 @@ class TrigBasis:
         """The features (E,) of one checked input (d,)."""
         if self.limits is not None and not self.holds(x.tolist()):
             return self.evaluate(x[None])[0]
-        features = self._gains.dot(x - self.center)
-        features += self._phases
-        waves = features[: self.n_waves]
-        np.sin(waves, waves)
-        waves *= AMPLITUDE
+        features = dgemv(1.0, self._gains, x - self.center, 1.0, self._phases)
+        if waves := self.n_waves:
+            angles = features[:waves]
+            dscal(AMPLITUDE, np.sin(angles, angles))
         return features
 
     def evaluate(self, X: Array, out: Array | None = None, rough: bool = False) -> Array:
         """The features (n, E) of checked inputs (n, d), in Fortran order or written to `out`.
 
-        With `rough`, the waves of a tuned basis may be off by 10⁻⁶.
+        With `rough`, the waves of a tuned basis may be off by 10⁻⁵.
         """
         return self._features(X, self._held(X)[0], out, rough)
 

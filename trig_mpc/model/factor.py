@@ -10,8 +10,8 @@ from .._arrays import Array
 from .._threads import one_thread
 from .basis import TrigBasis
 
-_BLOCK = 64
-_CHUNK = 2048
+_BLOCK = 96
+_CHUNK = 1536
 
 
 @dataclass
@@ -19,8 +19,8 @@ class Factor:
     """An upper triangular R with RᵀR = [Φ Y]ᵀW[Φ Y], where W holds the samples' weights.
 
     The prior is no part of it, so γ and the spectrum can change with no pass over the data, and
-    forgetting never erodes them. Single rows wait in a block, since LAPACK folds 64 rows in at
-    little more than the cost of one.
+    forgetting never erodes them. Single rows wait in a block, since LAPACK folds many rows in far
+    faster than one at a time.
 
     Attributes:
         folded: (E + m, E + m) factor of the rows that no longer wait.
@@ -107,7 +107,7 @@ class Factor:
         gram = np.zeros_like(self.folded)
         for start in range(0, len(X), _CHUNK):
             rows = _rows(basis, X, Y, None, slice(start, start + _CHUNK), rough=True)
-            rows[:, size:] -= blas.dgemm(1.0, rows[:, :size], pilot.T)
+            rows[:, size:] -= rows[:, :size].dot(pilot.T)
             gram = blas.dsyrk(1.0, rows, beta=1.0, c=gram, trans=1, overwrite_c=1)
         scale = np.sqrt(gram.diagonal()) + np.finfo(float).tiny ** 0.25
         upper, pivots, rank, _ = lapack.dpstrf(gram / scale / scale[:, None], tol=1e-15)

@@ -19,10 +19,14 @@ class PlainLearner(Learner[Estimator]):
     """Exact ridge regression, with α chosen anew as the data grow.
 
     Attributes:
-        next_choice: The sample count at which the γ rule runs next.
+        next_choice: The sample count by which the γ rule runs again.
+        next_check: The sample count at which to see whether it should run sooner.
+        noise: (m,) J(α)/N when it last ran.
     """
 
     next_choice: float = 0.0
+    next_check: float = 0.0
+    noise: Array | None = None
 
     @classmethod
     def start(cls, settings: Settings, n_outputs: int) -> "PlainLearner":
@@ -45,7 +49,7 @@ class PlainLearner(Learner[Estimator]):
             estimator.renew()
         if tube is not None:
             tube.learned(features, y, estimator)
-        if store.count >= self.next_choice:
+        if store.count >= self.next_check and self._is_choice_due():
             self.estimator = self.current()
             with one_thread:
                 self._choose()
@@ -91,9 +95,24 @@ class PlainLearner(Learner[Estimator]):
         estimator.solve_all(self._alphas(estimator) if chosen is None else chosen)
         if self.tube is not None:
             self.tube.solved(estimator)
-        # A choice costs O(E³), so larger bases make fewer.
-        growth = min(max(estimator.basis.n_features / 128, 0.1), 3.0)
-        self.next_choice = self.store.count + growth * estimator.n_samples
+        # A choice costs O(E³), so larger bases make fewer, once the first samples are in.
+        n, size = estimator.n_samples, estimator.basis.n_features
+        growth = min(max((size / 64) ** 2, 0.1), 1.0 if 4 < n < 100 else 3.0)
+        self.next_choice, self.next_check = (
+            self.store.count + growth * n,
+            self.store.count + 0.1 * n,
+        )
+        self.noise = estimator.costs / n
+
+    def _is_choice_due(self) -> bool:
+        """Whether the data have grown enough, or err far more than the last choice expected."""
+        count, n = self.store.count, self.estimator.n_samples
+        self.next_check = min(count + 0.1 * n, self.next_choice)
+        if count >= self.next_choice or self.noise is None:
+            return True
+        return self.estimator.gamma is None and bool(
+            (self.estimator.costs / n > 2 * self.noise).any()
+        )
 
     def _alphas(self, estimator: Estimator) -> Array:
         rule, spectrum = self.settings.rule, estimator.basis.spectrum

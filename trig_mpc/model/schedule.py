@@ -34,6 +34,7 @@ class Record:
         tuned_at: The sample count then.
         due_at: The sample count at which enough is new to tune again.
         restart_at: The sample count from which the next tuning also starts from scratch.
+        fresh_from: The sample count from which the growth of the data is measured.
         stale: Whether the estimator holds samples that have been discounted since.
     """
 
@@ -44,6 +45,7 @@ class Record:
     tuned_at: float = 0.0
     due_at: float = math.inf
     restart_at: float = 25.0
+    fresh_from: float = 0.0
     stale: bool = False
 
     def observe(self, square: float) -> None:
@@ -59,6 +61,10 @@ class Record:
 
     def postpone(self, count: int, age: float, featureless: bool) -> None:
         """Note a tuning. An output with nothing to learn waits longer for the next."""
+        if self.surprise > _SURPRISE and count - self.fresh_from > 600:
+            # After a long calm, a surprise starts a new round of learning.
+            self.fresh_from, self.restart_at = count - 20, count
+        age = min(age, count - self.fresh_from)
         growth = _GROWTH**2 if featureless and age > 10 else _GROWTH
         self.surprise, self.tuned_at, self.stale = 1.0, count, False
         self.due_at = count + max((growth - 1) * age, 3)

@@ -8,7 +8,7 @@ from .._arrays import Array
 
 CAPACITY = 2048
 # Thinning spares this many of the newest samples, and frees as many places.
-_NEWEST = 256
+_NEWEST = 384
 _BINS = 16
 
 
@@ -93,7 +93,7 @@ class Store:
             rows = self.table[self.start : self.end]
             full = self.window is None and len(rows) >= CAPACITY
             self._hold(self._thinned(rows, CAPACITY - _NEWEST) if full else rows)
-        self.table[self.end] = [*x, *y, 1.0, self.count]
+        self.table[self.end] = (*x, *y, 1.0, float(self.count))
         self.end += 1
         self.count += 1
         if self.window is None or self.end - self.start <= self.window:

@@ -30,7 +30,7 @@ class Tuning:
         origin: (d,) the center that all of a model's bases share.
         box: (2, d) the middle and half-width of the stored inputs; 0 for one that never varied.
         mean: The stored targets' mean.
-        spread: Their standard deviation; 0 for a constant output.
+        spread: About their standard deviation; 0 for a constant output.
         search: None where there is nothing to search for.
         adjustment: The descent of `features`, the evidence on all stored samples.
         successor: The estimator being built.
@@ -72,7 +72,8 @@ class Tuning:
         low, high, shares = X.min(axis=0), X.max(axis=0), samples.weights / samples.weights.sum()
         box = np.array([(low + high) / 2, np.where(varies(low, high), (high - low) / 2, 0.0)])
         mean = float(y[-1] + shares @ (y - y[-1]))
-        spread = math.sqrt(shares @ (y - mean) ** 2)
+        # After a long rest the standard deviation says little about the function's size.
+        spread = max(math.sqrt(shares @ (y - mean) ** 2), float(np.ptp(y)) / 6)
         if not varies(y.min(), y.max()) or np.abs(y - mean).max() <= settings.resolution(output):
             spread = 0.0
         constant = Estimator.constant(mean, origin, output)

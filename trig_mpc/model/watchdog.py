@@ -96,10 +96,11 @@ class Watchdog:
         run, self.run = self.run, None
         before = samples.times < run.starts[output]
         old, new = samples[before & (samples.weights > 1e-3)], samples[~before]
-        if len(old) < _WARM_UP or not len(new):
+        if len(old) < _WARM_UP or len(new) < 2:
             return None
-        new = new[:: math.ceil(len(new) / _PROBES)]
         half = half_widths(samples.X)
+        stride = np.median(np.linalg.norm(np.diff(new.X, axis=0) / half, axis=1))
+        new = new[:: math.ceil(len(new) / _PROBES)]
         apart = distances(new.X, old.X, half)
         neighbours, gaps = old[apart.argmin(axis=1)], apart.min(axis=1)
         spacing = np.median(np.partition(distances(neighbours.X, old.X, half), 1)[:, 1])
@@ -107,8 +108,10 @@ class Watchdog:
             np.abs(part.Y[:, output] - run.basis.evaluate(part.X) @ run.weights[output])
             for part in (new, neighbours)
         )
-        steepest = 2 * STEEPNESS * max(old.Y[:, output].std(), samples.Y[:, output].std())
-        familiar = (gaps <= 2 * spacing) | (errors > steepest * gaps)
+        steepest = 2 * STEEPNESS * max(old.Y[:, output].std(), np.ptp(samples.Y[:, output]) / 4)
+        # An input is familiar if it lies among the old ones, and not on a path that runs beside
+        # them; or if no plausible slope could explain its error by the gap.
+        familiar = (gaps <= min(2 * spacing, 0.7 * stride)) | (errors > steepest * gaps)
         if familiar.mean() < 0.6 or np.median(errors[familiar]) < 2.5 * residuals[familiar].mean():
             return None
         return run.starts[output], 50 * run.usual[output] / float(np.mean(errors**2))

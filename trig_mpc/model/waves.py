@@ -16,8 +16,9 @@ def write_waves(angles: Array, out: Array, rough: bool = False) -> None:
     """
     sines, cosines = out[: len(angles)], out[len(angles) :]
     if rough:
-        angles -= 2 * np.pi * np.rint(angles * (0.5 / np.pi))
         single = angles.astype(np.float32)
+        if max(single.max(initial=0), -single.min(initial=0)) > 100:
+            single[:] = angles - 2 * np.pi * np.rint(angles * (0.5 / np.pi))
         np.multiply(np.sin(single), np.float32(AMPLITUDE), sines)
         np.multiply(np.cos(single), np.float32(AMPLITUDE), cosines)
     elif angles.size < 400:
