@@ -9,6 +9,9 @@ from .nlp import learning_nlp
 from .problem import Problem
 from .trust import Local
 
+# How many linearisations may share F's slopes for the path between samples.
+_LIFETIME = 6
+
 
 class AffineTerm:
     """The problem with the learned term, and that term's present linearisation.
@@ -17,7 +20,8 @@ class AffineTerm:
         nlp: The problem. Its parameters are do-mpc's, followed by `parameters`.
         columns: The entries of [x; u] that the term depends on.
         forecast: The term at each edge.
-        value: (edges, n_x) its value there, in each scenario.
+        between: (edges, points, n_x) its effect at the collocation points inside each step, or None
+            if there are none.
         path: Selects the first scenario from arrays over the edges.
     """
 
@@ -34,6 +38,8 @@ class AffineTerm:
         first_scenario = np.tile(layout.p[0], (len(layout.edge_stage), 1))
         self._given = np.hstack([layout.tvp[layout.edge_stage], first_scenario])
         self._steps = 1.0 + layout.edge_stage[:, None]
+        self._fractions = layout.fractions[:-1, None]
+        self._growth, self._growth_age = np.zeros(0), _LIFETIME
         self.path = layout.path if mismatch.share else slice(None)
 
     def points(self, w: Array, p: Array) -> Array:
@@ -66,10 +72,24 @@ class AffineTerm:
     def slopes(self) -> Slopes:
         """Those of F plus the term, along the first scenario of the last `linearise`."""
         slopes = self._dynamics.along(self._w, self._points[self.path])
-        state = slopes.state.copy()
+        state, self._growth_age = slopes.state.copy(), 0
+        self._growth = np.nan_to_num(state[:, :, : len(state[0])] - np.eye(len(state[0])))
         learned = self.forecast.used.slope[self.path][:, :, self._moving]
         state[:, self._mismatch.outputs[:, None], self.columns] += learned
         return Slopes(state, slopes.limited, slopes.parameter)
+
+    def _between(self, value: Array) -> Array | None:
+        """The term as a constant extra rate: it builds up evenly, bent by the dynamics.
+
+        An extra force, for one, moves a position with the square of the time.
+        """
+        if not len(share := self._fractions):
+            return None
+        self._growth_age += 1
+        if self._growth_age > _LIFETIME:
+            self.slopes()
+        bend = (self._growth[self._layout.edge_stage] @ value[:, :, None])[:, None, :, 0]
+        return share * (value[:, None] - (1 - share) / 2 * bend)
 
     def _use(self, learned: Local, leverage: Array) -> None:
         mismatch = self._mismatch
@@ -78,5 +98,5 @@ class AffineTerm:
         slope = used.slope[:, :, self._moving]
         offset = value - (slope @ used.inputs[:, self._moving, None])[:, :, 0]
         self.parameters = np.concatenate([offset.ravel(), slope.ravel()])
-        self.value = mismatch.everywhere(value)
         self.forecast = mismatch.planned = Forecast(learned, used, leverage)
+        self.between = self._between(mismatch.everywhere(value))

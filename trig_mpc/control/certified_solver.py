@@ -50,7 +50,7 @@ class SteadySolver:
         x, y = p[: self._layout.n_x], guess.y.copy()
         y[self._layout.states[0]] = x / self._problem.x_scale
         self._term.linearise(y, p)
-        limits = self._limits(margins / _WIDER, x, self._term.value)
+        limits = self._limits(margins / _WIDER, x, self._term.between)
         parameters = np.concatenate([p, self._term.parameters])
         return self._solver.solve(Iterate(y, guess.steps), parameters, limits, **options)
 

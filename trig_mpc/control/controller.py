@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array
+from .._threads import one_thread
 from ..model.calibrated import Calibrated
 from ..model.radius import TubeSpec
 from ..model.ridge import TrigRidge
@@ -116,9 +117,10 @@ class LearningMPC(MpcInterface):
         started = perf_counter()
         reading, finite = self._reading(x0)
         p = self._parameters(u_applied)
-        x = self._read(reading, finite)
-        self._learn()
-        return self._step(reading, x, p, started, again=False)
+        with one_thread:
+            x = self._read(reading, finite)
+            self._learn()
+            return self._step(reading, x, p, started, again=False)
 
     def prepare(self, u_applied: Any = None) -> None:
         """Do the next step's work before its measurement arrives, for the predicted state."""

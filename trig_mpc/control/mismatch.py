@@ -16,6 +16,8 @@ from .trust import LAG, Local, Trust
 
 # No larger number reaches the learner, whose sums of squares would overflow.
 LARGEST = 1e30
+# The learner's first forecasts are little more than a mean, and are not held against it.
+_GRACE = 12
 
 
 class Forecast(NamedTuple):
@@ -104,7 +106,8 @@ class Mismatch:
         if len(self._earlier) > self.lag and len(used.value) > self._later_row:
             row = self._later_row
             self.errors.observe_later(self.everywhere(target - used.at(inputs, row)))
-            self.trust.judge(target, learned.at(inputs, row), levels, self.lag + 1, noise)
+            if self.learner.n_samples > _GRACE + self.lag:
+                self.trust.judge(target, learned.at(inputs, row), levels, self.lag + 1, noise)
         if not update.glitch:
             self.trust.follow(target, update.error / (1 + update.leverage))
         return update.change

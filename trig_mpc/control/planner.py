@@ -153,7 +153,7 @@ class Planner:
         return self._term.follow(w, p, self._patience * radius / 2)
 
     def _run(self, start: Iterate, p: Array, **options: Any) -> Solution | None:
-        limits = self._quantities.limits(self._margins, p[: self._layout.n_x], self._term.value)
+        limits = self._quantities.limits(self._margins, p[: self._layout.n_x], self._term.between)
         parameters = np.concatenate([p, self._term.parameters])
         return self._solver.solve(start, parameters, limits, **options)
 

@@ -115,24 +115,24 @@ class Quantities:
         return np.fmin(widths, self._most)
 
     def limits(
-        self, margins: Array | None, x: Array | None = None, term: Array | None = None
+        self, margins: Array | None, x: Array | None = None, between: Array | None = None
     ) -> Limits:
-        """The solver's limits, given a table of margins, the measured state, and the learned term
-        (edges, n_x)."""
+        """The solver's limits, given a table of margins, the measured state, and the learned term's
+        effect at the collocation points."""
         lower, upper = self._lower, self._upper
-        if x is not None and term is not None and len(self._problem.layout.fractions) > 1:
-            lower, upper = self._between_samples(x, term)
+        if x is not None and between is not None:
+            lower, upper = self._between_samples(x, between)
         if margins is None:
             return Limits(lower, upper, np.zeros(len(lower)), self.ranges.unit)
         margin = np.minimum(margins.take(self._cell) / self._problem.scale, self._most_each)
         return Limits(lower, upper, margin, self.ranges.unit)
 
-    def _between_samples(self, x: Array, term: Array) -> tuple[Array, Array]:
+    def _between_samples(self, x: Array, between: Array) -> tuple[Array, Array]:
         """Bounds on collocation points, which follow F and so lack their share of the term."""
         layout, scale = self._problem.layout, self._problem.x_scale
         inside, fractions = layout.edge_points[:, :-1], layout.fractions[:-1, None]
         shift = np.zeros(len(self._lower))
-        shift[inside] = (term / scale)[:, None] * fractions
+        shift[inside] = between / scale
         lower, upper = self._lower - shift, self._upper - shift
         low, high = self.lower[0, : self.n_x], self.upper[0, : self.n_x]
         if (excess := x - np.minimum(np.maximum(x, low), high)).any():

@@ -8,7 +8,10 @@ import numpy as np
 from .._arrays import Array, Indices
 
 LAG = 4
-_LEVEL_RATE, _RATE = 0.5, 0.02
+_LEVEL_RATE, _LATELY_RATE, _RATE = 0.5, 0.2, 0.02
+_CLEAR = 0.4
+# A level that keeps this much is taken to stay.
+_LASTING = 0.85
 # Less persistence than this, or a smaller gain from doubting the learner, may be chance.
 _LEAST_PERSISTENCE, _LEAST_GAIN = 0.5, 1.3
 # A weight above this counts as full: what is missing is mostly the memory of early mistakes.
@@ -49,6 +52,7 @@ class Trust:
         weight: (m,) of the learner's forecast.
         recurrence: (2, 2, m) running means that give `fading`.
         record: (3, m) running means that give `weight`.
+        lately: (3, m) the same over the last few steps.
     """
 
     levels: Array
@@ -56,11 +60,12 @@ class Trust:
     weight: Array
     recurrence: Array
     record: Array
+    lately: Array
 
     @classmethod
     def start(cls, m: int) -> "Trust":
         levels, fading = np.zeros((2, 2, m))
-        return cls(levels, fading, np.ones(m), np.zeros((2, 2, m)), np.zeros((3, m)))
+        return cls(levels, fading, np.ones(m), np.zeros((2, 2, m)), *np.zeros((2, 3, m)))
 
     def blend(self, learned: Local, steps: Array) -> Local:
         """The term to plan with, where the rows of `learned` lie `steps` (n, 1) steps ahead."""
@@ -88,14 +93,16 @@ class Trust:
         before, after = levels / size, np.minimum(np.maximum(missing / size, -2.5), 2.5)
         self.recurrence += _RATE * (np.array([after, before]) * before - self.recurrence)
         kept = np.minimum(self.recurrence[0] / (self.recurrence[1] + 0.002), 1.0)
-        kept *= kept > _LEAST_PERSISTENCE
+        kept = np.where(kept > _LASTING, 1.0, kept * (kept > _LEAST_PERSISTENCE))
         self.fading = kept ** (1 / steps)
 
         # Here sizes do count: one burst that a false slope caused outweighs a long calm.
         alone, beside = missing - kept * levels
-        self.record += _RATE * (
-            np.array([alone * alone, alone * beside, beside * beside]) - self.record
-        )
+        squares = np.array([alone * alone, alone * beside, beside * beside])
+        self.lately += _LATELY_RATE * (squares - self.lately)
+        # Once the learner wins clearly, its earlier mistakes are soon forgiven.
+        wins = self.lately[2] < _CLEAR * self.lately[0]
+        self.record += np.where(wins, _LATELY_RATE, _RATE) * (squares - self.record)
         without, both, full = self.record
         weight = np.maximum(without - both, 0.0) / (without - 2 * both + full + 1e-300)
         least = without - weight * (without - both)
