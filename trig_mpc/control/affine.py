@@ -4,10 +4,11 @@ import numpy as np
 
 from .._arrays import Array
 from .dynamics import Dynamics, Slopes
+from .local import Local
 from .mismatch import Forecast, Mismatch
 from .nlp import learning_nlp
 from .problem import Problem
-from .trust import Local
+from .trust import blend
 
 # How many linearisations may share F's slopes for the path between samples.
 _LIFETIME = 6
@@ -64,7 +65,7 @@ class AffineTerm:
     def follow(self, w: Array, p: Array, allowed: Array) -> bool:
         """Linearise again, and say so, if at `w` the term is off by over `allowed` (edges, m)."""
         old, new = self.forecast.learned, self._mismatch.near(self.points(w, p), spread=False)[0]
-        off = np.abs(new.value - old.along(new.inputs)) * self._mismatch.trust.weight
+        off = np.abs(new.value - old.along(new.inputs)) * [t.weight for t in self._mismatch.trusts]
         if left := bool((off > allowed).any()):
             self._use(new, self.forecast.leverage)
         return left
@@ -93,7 +94,7 @@ class AffineTerm:
 
     def _use(self, learned: Local, leverage: Array) -> None:
         mismatch = self._mismatch
-        used = mismatch.trust.blend(learned, self._steps)
+        used = blend(mismatch.trusts, learned, self._steps)
         value = used.value - self._explained if mismatch.share else used.value
         slope = used.slope[:, :, self._moving]
         offset = value - (slope @ used.inputs[:, self._moving, None])[:, :, 0]

@@ -1,5 +1,6 @@
 """What the plans still get wrong: how much, how persistently, and how much is sensor noise."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -28,7 +29,7 @@ class Outlook(NamedTuple):
 
 @dataclass
 class Errors:
-    """Running statistics of each state's error in one planned step. Arrays are (n_x,).
+    """Running statistics of each state's error in one planned step. Each has n_x entries.
 
     Sensor noise makes successive errors anti-correlated, since one reading ends a step and starts
     the next. Readings are then filtered, with the gain that leaves the errors uncorrelated, which
@@ -37,58 +38,62 @@ class Errors:
     Attributes:
         last: The last error, in deviations.
         correlation: Of each error with the next.
-        gain: How much of an error to take as real; above one, all of it.
+        gain: How much of an error to take as real; above one, all of it. Infinite for never.
         later: The recent mean square error of the term as planned some steps before.
     """
 
     calibration: Calibration
-    last: Array
-    correlation: Array
-    gain: Array
+    last: list[float]
+    correlation: list[float]
+    gain: list[float]
     later: Array
 
     @classmethod
-    def start(cls, delta: float, floor: Array) -> "Errors":
-        calibration = Calibrated(delta, floor.tolist()).start(len(floor))
-        last, correlation, later = np.zeros((3, len(floor)))
-        return cls(calibration, last, correlation, np.full(len(floor), _MOST_GAIN), later)
+    def start(cls, delta: float, floor: Array, *, filtering: bool) -> "Errors":
+        n, gain = len(floor), _MOST_GAIN if filtering else math.inf
+        calibration = Calibrated(delta, floor.tolist()).start(n)
+        return cls(calibration, [0.0] * n, [0.0] * n, [gain] * n, np.zeros(n))
 
-    def observe(self, error: Array, leverage: Array) -> Array:
-        """See a step's error, and the learner's leverage there. Returns the error's variance."""
-        self.calibration.observe(error.tolist(), leverage.tolist())
-        variance = np.array(self.calibration.scale)
-        deviation = np.sqrt(variance * (1 + leverage)) + self.calibration.floor
-        error = np.minimum(np.maximum(error / deviation, -2.5), 2.5)
-        product, self.last = error * self.last, error
-        self.correlation += _RATE * (product - self.correlation * np.maximum(error * error, 0.1))
-        gain = self.gain + _RATE * (product + _GAIN_DRIFT)
-        self.gain = np.minimum(np.maximum(gain, _LEAST_GAIN), _MOST_GAIN)
-        return variance
+    def observe(self, errors: list[float], leverages: list[float]) -> None:
+        """See a step's errors, and the learner's leverages there."""
+        state = self.calibration
+        state.observe(errors, leverages)
+        for i, error in enumerate(errors):
+            deviation = math.sqrt(state.scale[i] * (1 + leverages[i])) + state.floor[i]
+            error = min(max(error / deviation, -2.5), 2.5)
+            product, self.last[i] = error * self.last[i], error
+            self.correlation[i] += _RATE * (product - self.correlation[i] * max(error * error, 0.1))
+            if (gain := self.gain[i] + _RATE * (product + _GAIN_DRIFT)) < math.inf:
+                self.gain[i] = min(max(gain, _LEAST_GAIN), _MOST_GAIN)
 
     def observe_later(self, error: Array) -> None:
         self.later = self.later + _LATER_RATE * (error * error - self.later)
 
     def sensor_part(self, error: Array) -> Array | None:
         """What to take off a reading that missed its prediction by `error`; None for nothing."""
-        if self.gain.min() >= 1:
+        if min(self.gain) >= 1:
             return None
         usual = error * error < _REAL**2 * np.array(self.calibration.scale)
-        return np.maximum(1 - self.gain, 0.0) * error * usual
+        return (1 - np.minimum(self.gain, 1.0)) * error * usual
 
     def ahead(self, leverage: Array, lateness: Array, least: Array | float) -> Outlook:
         """The errors at leverages (n, n_x), with mean squares of at least `least`.
 
         `lateness` (n, 1) runs from 0 for the coming step to 1 for the step of `later`.
         """
-        scale = np.array(self.calibration.scale) + np.square(self.calibration.floor) / 100
+        state = self.calibration
+        scale, real, fresh = np.array([
+            (scale + floor * floor / 100, min(gain, 1.0) ** 0.5, 1 - min(max(rho, 0.0), 1.0))
+            for scale, floor, gain, rho in zip(
+                state.scale, state.floor, self.gain, self.correlation, strict=True
+            )
+        ]).T  # fmt: skip
         # `later` jitters around the scale where errors don't grow, so part of it doesn't count.
         growth = np.maximum(lateness * (0.7 * self.later - scale), least - scale) / scale
         growth = np.maximum(leverage, growth)
-        # Of a filtered error, only the gain's share of the variance is the state's.
-        radius = self.calibration.radius(growth) * np.sqrt(np.minimum(self.gain, 1.0))
-        # What an error has beyond the usual is the model's, which the next step shares.
-        fresh = 1 - np.minimum(np.maximum(self.correlation, 0.0), 1.0)
-        return Outlook(radius, 1 - fresh / (1 + growth))
+        # Of a filtered error, only the gain's share of the variance is the state's. What an error
+        # has beyond the usual is the model's, which the next step shares.
+        return Outlook(real * state.radius(growth), 1 - fresh / (1 + growth))
 
     def share_for_limits(self, n_near: int) -> float:
         """The share of the tube's width that leaves `n_near` limits a chance of δ/2 to break.

@@ -1,5 +1,6 @@
 """What a controller has learned beside its learner, as plain values for the learner's file."""
 
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from .mismatch import Mismatch
 from .problem import Problem
 from .quantities import Quantities
 from .transitions import Transitions
-from .trust import Trust
+from .trust import Offset, Trust
 
 KEY = "controller"
 
@@ -39,7 +40,7 @@ class Memory:
             "outputs": list(mismatch.output_names),
             "witness": witness and [*witness, self._dynamics.step(*witness)[0]],
             "errors": vars(mismatch.errors),
-            "trust": vars(mismatch.trust),
+            "trust": [astuple(trust) for trust in mismatch.trusts],
             "ranges": [ranges.seen, ranges.size],
             "peak": self._transitions.peak,
             "share": mismatch.share and mismatch.share.normal,
@@ -56,7 +57,9 @@ class Memory:
             self._check_model(point, inner, following)
             mismatch.witness = point, inner
         mismatch.errors, self._transitions.peak = Errors(**state["errors"]), state["peak"]
-        mismatch.trust = Trust(**state["trust"])
+        mismatch.trusts = [
+            Trust(Offset(*alone), Offset(*beside), *rest) for alone, beside, *rest in state["trust"]
+        ]
         # Ranges include `nl_cons` rows, of which this MPC may have others.
         if len(state["ranges"][1]) == len(ranges.size):
             ranges.seen = state["ranges"][0]

@@ -9,10 +9,11 @@ from .._arrays import Array
 from ..model.calibrated import Calibrated, Calibration
 from ..model.certified import Certified
 from .errors import Errors
+from .local import Local
 from .problem import Problem
 from .scenarios import ParameterShare
 from .selection import Selection
-from .trust import LAG, Local, Trust
+from .trust import LAG, Trust, blend
 
 # No larger number reaches the learner, whose sums of squares would overflow.
 LARGEST = 1e30
@@ -67,14 +68,17 @@ class Mismatch:
         self._n_x, self._all = layout.n_x, np.array_equal(self.outputs, np.arange(layout.n_x))
         self.lag = min(LAG, layout.horizon - 1)
         self._later_row = layout.path[self.lag]
-        self._earlier: deque[tuple[Forecast, Array]] = deque(maxlen=self.lag + 1)
+        self._earlier: deque[tuple[Forecast, list[tuple[float, float]]]] = deque(
+            maxlen=self.lag + 1
+        )
         self.planned: Forecast | None = None
         self._restart()
 
     def _restart(self) -> None:
         """Forget the errors seen, except for what the learner knows of its own."""
-        self.errors = Errors.start((self.learner.tube or Calibrated()).delta, self._floor)
-        self.trust = Trust.start(len(self.outputs))
+        delta = (self.learner.tube or Calibrated()).delta
+        self.errors = Errors.start(delta, self._floor, filtering=not self.certified)
+        self.trusts = [Trust() for _ in self.outputs]
         self.recent: deque[tuple[Array, Array]] = deque(maxlen=100)
         self.witness: tuple[Array, Array] | None = None
         self.interrupt()
@@ -87,7 +91,8 @@ class Mismatch:
     def interrupt(self) -> None:
         """The next sample won't follow from the last."""
         self._earlier.clear()
-        self.trust.levels = self.trust.levels * [[1.0], [0.0]]
+        for trust in self.trusts:
+            trust.beside.level = 0.0
 
     def learn(self, sample: Sample) -> bool:
         """Learn from one step, and judge the forecasts of it. True if the plant has changed."""
@@ -97,20 +102,30 @@ class Mismatch:
         self.witness, update = (sample.point, sample.inner), self.learner.last_update
         assert update is not None
         leverage = self.everywhere(sample.forecast.leverage[0])
-        noise = self.errors.observe(sample.error, leverage)[self.outputs]
-        if self.certified:
-            self.errors.gain[:] = np.inf
-            return False
-        self._earlier.append((sample.forecast, self.trust.levels))
-        (learned, used, _), levels = self._earlier[0]
-        if len(self._earlier) > self.lag and len(used.value) > self._later_row:
-            row = self._later_row
-            self.errors.observe_later(self.everywhere(target - used.at(inputs, row)))
-            if self.learner.n_samples > _GRACE + self.lag:
-                self.trust.judge(target, learned.at(inputs, row), levels, self.lag + 1, noise)
-        if not update.glitch:
-            self.trust.follow(target, update.error / (1 + update.leverage))
+        self.errors.observe(sample.error.tolist(), leverage.tolist())
+        if not self.certified:
+            self._judge(sample.forecast, inputs, target)
+            if not update.glitch:
+                left = (update.error / (1 + update.leverage)).tolist()
+                for trust, value, residual in zip(self.trusts, target.tolist(), left, strict=True):
+                    trust.alone.follow(value)
+                    trust.beside.follow(residual)
         return update.change
+
+    def _judge(self, forecast: Forecast, inputs: Array, target: Array) -> None:
+        """Hold the forecast from `lag` steps ago against this sample."""
+        self._earlier.append((forecast, [(t.alone.level, t.beside.level) for t in self.trusts]))
+        (learned, used, _), levels = self._earlier[0]
+        if len(self._earlier) <= self.lag or len(used.value) <= self._later_row:
+            return
+        self.errors.observe_later(self.everywhere(target - used.at(inputs, self._later_row)))
+        if self.learner.n_samples > _GRACE + self.lag:
+            scale = self.errors.calibration.scale
+            told = zip(
+                target.tolist(), learned.at(inputs, self._later_row).tolist(), levels, strict=True
+            )
+            for trust, state, numbers in zip(self.trusts, self.outputs.tolist(), told, strict=True):
+                trust.judge(*numbers, self.lag + 1, scale[state])
 
     def fit(self, points: Array, inner: Array, targets: Array) -> None:
         """Start afresh from points (T, n_point), the last one's inner unknowns, and targets."""
@@ -135,7 +150,7 @@ class Mismatch:
     def forecast(self, point: Array) -> Forecast:
         """For the coming step alone."""
         learned, leverage = self.near(point[None], spread=True)
-        return Forecast(learned, self.trust.blend(learned, np.ones((1, 1))), leverage)
+        return Forecast(learned, blend(self.trusts, learned, np.ones((1, 1))), leverage)
 
     def expected(self, forecast: Forecast, point: Array) -> Array:
         """(n_x,) the term that `forecast` gives the coming step, if that starts from `point`."""

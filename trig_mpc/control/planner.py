@@ -155,7 +155,8 @@ class Planner:
     def _run(self, start: Iterate, p: Array, **options: Any) -> Solution | None:
         limits = self._quantities.limits(self._margins, p[: self._layout.n_x], self._term.between)
         parameters = np.concatenate([p, self._term.parameters])
-        return self._solver.solve(start, parameters, limits, **options)
+        precision = self._tightener.precision if self._tightener and self._tube else 0.0
+        return self._solver.solve(start, parameters, limits, precision=precision, **options)
 
     def _linearise(self, start: Iterate, p: Array, *, tube: bool) -> None:
         started, layout, tightener = perf_counter(), self._layout, self._tightener

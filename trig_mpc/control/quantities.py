@@ -26,6 +26,7 @@ class Quantities:
         lower, upper: Tables of the limits; infinite where there is none.
         size: (Q,) the range that each quantity has covered.
         inputs: The inputs' columns.
+        watched: (Q,) the limited quantities other than inputs, or all states if there are none.
         state_weight, input_weight: LQR weights that trade the margins on limited states against
             those on the inputs.
     """
@@ -106,6 +107,9 @@ class Quantities:
         self._outer = self.lower - _TOLERANCE * size, self.upper + _TOLERANCE * size
         x, u = slice(self.n_x), self.inputs
         limited = np.atleast_1d((np.isfinite(self.lower) | np.isfinite(self.upper)).any(axis=0))
+        self.watched = limited.copy()
+        self.watched[u] = False
+        self.watched[x] |= not self.watched.any()
         matters = limited[x] | limited[self.n_moved :].any()
         self.state_weight = np.where(matters, 1.0, 0.05) / size[x] ** 2
         self.input_weight = 0.1 / np.clip(width[0, u], size[u], 10 * size[u]) ** 2

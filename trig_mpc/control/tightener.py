@@ -9,15 +9,17 @@ from ..tubes.propagation import Propagator
 from ..tubes.tube import Sources, Tube
 from .affine import AffineTerm
 from .layout import Layout
+from .local import Local
 from .mismatch import Mismatch
 from .quantities import Quantities
-from .trust import Local
 
 # Successive plans share their slopes and gains for this many steps, each a stage further on.
 _LIFETIME = 4
 # A limit is near within this share of its quantity's range.
 _NEAR = 0.1
 _REVISION_RATE = 0.1
+# The solver's error may be this share of the smallest margin.
+_PRECISION = 0.01
 
 
 class Tightener:
@@ -26,6 +28,7 @@ class Tightener:
     Attributes:
         revision: (N, n_x) the recent mean square by which each stage's term was revised a step
             later. It shows the error of the affine term far along the plan.
+        precision: The relative error in a plan that its margins make immaterial.
     """
 
     def __init__(
@@ -39,10 +42,12 @@ class Tightener:
         # Where each stage of a plan is in the next one's guess, whose last stage stays put.
         self._next_row = layout.path[np.append(np.maximum(stages[:-1] - 1, 0), horizon - 1)]
         self._counts = np.minimum(stages, 1.0)[:, None] * _REVISION_RATE
+        self._second = min(2, horizon)
         self.restart()
 
     def restart(self) -> None:
         self._age = _LIFETIME
+        self.precision = 0.0
         self._before: Local | None = None
         self.revision = np.zeros((len(self._counts), self._quantities.n_x))
 
@@ -74,7 +79,9 @@ class Tightener:
         widths = propagator.widths(*parts)
         sources = Sources(partial(propagator.what_if, *parts), self._term.columns)
         tube = Tube(widths[:, : quantities.n_x], widths[:-1, quantities.inputs], parts[1], sources)
-        return tube, quantities.capped(self._share * widths)
+        margins = quantities.capped(self._share * widths)
+        self.precision = _PRECISION * (margins[self._second, self._watched] / self._sizes).min()
+        return tube, margins
 
     def _renew(self, last: Array | None) -> None:
         quantities, slopes = self._quantities, self._term.slopes()
@@ -91,4 +98,6 @@ class Tightener:
             )
         gains = self._propagator.gains(slopes.state, state_weight, quantities.input_weight)
         self._loop, self._age = (slopes.state, gains, slopes.limited.copy()), 0
+        self._watched = np.flatnonzero(quantities.watched)
+        self._sizes = size[self._watched]
         self._share = self._mismatch.errors.share_for_limits(n_near)

@@ -1,109 +1,109 @@
-"""How far to believe the learner, judged by what it foretold some steps ago."""
+"""How far to believe the learner, judged by what it foretold some steps ago.
 
-from dataclasses import dataclass
-from typing import NamedTuple
+An unmeasured drift is no function of the state, yet feedback ties it to the input, and a learner
+can then find slopes that aren't there. Its forecasts fail, its weight falls, and the controller
+carries on as an offset-free one. On a plant that the learner explains, the weight is one and the
+offset vanishes.
+
+This runs in every step on a few numbers, where plain floats are several times faster than arrays.
+"""
+
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._arrays import Array, Indices
+from .._arrays import Array
+from .local import Local
 
 LAG = 4
 _LEVEL_RATE, _LATELY_RATE, _RATE = 0.5, 0.2, 0.02
-_CLEAR = 0.4
-# A level that keeps this much is taken to stay.
-_LASTING = 0.85
-# Less persistence than this, or a smaller gain from doubting the learner, may be chance.
-_LEAST_PERSISTENCE, _LEAST_GAIN = 0.5, 1.3
-# A weight above this counts as full: what is missing is mostly the memory of early mistakes.
-_FULL = 0.55
+# Below the first share, a level's return may be chance. Above the second, it is taken to stay.
+_FLEETING, _LASTING = 0.5, 0.85
+# The learner is doubted only if its best weight is below this, and doubt cuts the squared error
+# by this factor. It is forgiven quickly while its squared error is this share of the offset's.
+_DOUBTFUL, _LEAST_GAIN, _CLEAR = 0.55, 1.3, 0.4
 
 
-class Local(NamedTuple):
-    """A term near some points: value (n, m) and slope (n, m, d) at `inputs` (n, d)."""
+@dataclass
+class Offset:
+    """A recent level, and the share of it that is still there some steps later."""
 
-    inputs: Array
-    value: Array
-    slope: Array
+    level: float = 0.0
+    product: float = 0.0
+    square: float = 0.0
+    fading: float = 0.0
 
-    def at(self, inputs: Array, row: int = 0) -> Array:
-        """(m,) one row's affine model at `inputs` (d,)."""
-        return self.value[row] + self.slope[row].dot(inputs - self.inputs[row])
+    def follow(self, value: float) -> None:
+        self.level += _LEVEL_RATE * (value - self.level)
 
-    def rows(self, chosen: Indices | slice) -> "Local":
-        return Local(self.inputs[chosen], self.value[chosen], self.slope[chosen])
-
-    def along(self, inputs: Array) -> Array:
-        """(n, m) each row's affine model at its row of `inputs` (n, d)."""
-        return self.value + (self.slope @ (inputs - self.inputs)[:, :, None])[:, :, 0]
+    def judge(self, value: float, earlier: float, steps: int, noise: float) -> float:
+        """See a value, and the level of `steps` steps ago. Returns what that left unexplained."""
+        # This scale bounds each sample's say, whatever its size.
+        size = (earlier * earlier + noise) ** 0.5 + 1e-300
+        before, after = earlier / size, min(max(value / size, -2.5), 2.5)
+        self.product += _RATE * (before * after - self.product)
+        self.square += _RATE * (before * before - self.square)
+        kept = self.product / (self.square + 0.002)
+        kept = 1.0 if kept > _LASTING else kept if kept > _FLEETING else 0.0
+        self.fading = kept ** (1 / steps)
+        return value - kept * earlier
 
 
 @dataclass
 class Trust:
-    """Blends two forecasts of each output: an offset alone, and the learner plus an offset.
-
-    An unmeasured drift is no function of the state, yet feedback ties it to the input, and a
-    learner then finds slopes that aren't there. Its forecasts fail, its weight falls, and the
-    controller carries on as an offset-free one. On a plant that the learner explains, the weight
-    is one and the offset vanishes.
+    """Weighs two forecasts of one output: an offset alone, and the learner with an offset beside.
 
     Attributes:
-        levels: (2, m) the recent target, and the recent part of it that the learner left.
-        fading: (2, m) the share of each level that is still there a step later.
-        weight: (m,) of the learner's forecast.
-        recurrence: (2, 2, m) running means that give `fading`.
-        record: (3, m) running means that give `weight`.
-        lately: (3, m) the same over the last few steps.
+        weight: Of the learner's forecast.
+        record: Running means of the offset's squared error, the learner's, and their product.
+        lately: The first two over the last few steps.
     """
 
-    levels: Array
-    fading: Array
-    weight: Array
-    recurrence: Array
-    record: Array
-    lately: Array
+    alone: Offset = field(default_factory=Offset)
+    beside: Offset = field(default_factory=Offset)
+    weight: float = 1.0
+    record: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    lately: tuple[float, float] = (0.0, 0.0)
 
-    @classmethod
-    def start(cls, m: int) -> "Trust":
-        levels, fading = np.zeros((2, 2, m))
-        return cls(levels, fading, np.ones(m), np.zeros((2, 2, m)), *np.zeros((2, 3, m)))
-
-    def blend(self, learned: Local, steps: Array) -> Local:
-        """The term to plan with, where the rows of `learned` lie `steps` (n, 1) steps ahead."""
-        weight, (alone, beside) = self.weight, self.levels
-        if weight.min() == 1:
-            if not self.fading[1].any():
-                return learned
-            return learned._replace(value=learned.value + beside * self.fading[1] ** steps)
-        value = weight * (learned.value + beside * self.fading[1] ** steps)
-        value += (1 - weight) * alone * self.fading[0] ** steps
-        return Local(learned.inputs, value, weight[:, None] * learned.slope)
-
-    def follow(self, target: Array, left: Array) -> None:
-        """See a target (m,), and what the learner left of it after learning it."""
-        self.levels = self.levels + _LEVEL_RATE * (np.array([target, left]) - self.levels)
-
-    def judge(self, target: Array, learned: Array, levels: Array, steps: int, noise: Array) -> None:
-        """See a target (m,), with the learner's forecast and the levels from `steps` steps ago.
+    def judge(
+        self, target: float, learned: float, levels: tuple[float, float], steps: int, noise: float
+    ) -> None:
+        """See a target, with the learner's forecast and the two levels from `steps` steps ago.
 
         `noise` is the variance of a one-step error.
         """
-        missing = np.array([target, target - learned])
-        # These weights bound each sample's say, whatever its size.
-        size = np.sqrt(levels * levels + noise) + 1e-300
-        before, after = levels / size, np.minimum(np.maximum(missing / size, -2.5), 2.5)
-        self.recurrence += _RATE * (np.array([after, before]) * before - self.recurrence)
-        kept = np.minimum(self.recurrence[0] / (self.recurrence[1] + 0.002), 1.0)
-        kept = np.where(kept > _LASTING, 1.0, kept * (kept > _LEAST_PERSISTENCE))
-        self.fading = kept ** (1 / steps)
-
+        a = self.alone.judge(target, levels[0], steps, noise)
+        b = self.beside.judge(target - learned, levels[1], steps, noise)
+        without, full = self.lately
+        without, full = self.lately = (
+            without + _LATELY_RATE * (a * a - without),
+            full + _LATELY_RATE * (b * b - full),
+        )
+        rate = _LATELY_RATE if full < _CLEAR * without else _RATE
         # Here sizes do count: one burst that a false slope caused outweighs a long calm.
-        alone, beside = missing - kept * levels
-        squares = np.array([alone * alone, alone * beside, beside * beside])
-        self.lately += _LATELY_RATE * (squares - self.lately)
-        # Once the learner wins clearly, its earlier mistakes are soon forgiven.
-        wins = self.lately[2] < _CLEAR * self.lately[0]
-        self.record += np.where(wins, _LATELY_RATE, _RATE) * (squares - self.record)
-        without, both, full = self.record
-        weight = np.maximum(without - both, 0.0) / (without - 2 * both + full + 1e-300)
-        least = without - weight * (without - both)
-        self.weight = np.where((weight < _FULL) & (full > _LEAST_GAIN * least), weight, 1.0)
+        without, full, both = self.record
+        without, full, both = self.record = (
+            without + rate * (a * a - without),
+            full + rate * (b * b - full),
+            both + rate * (a * b - both),
+        )
+        best = max(without - both, 0.0) / max(without - 2 * both + full, 1e-300)
+        doubted = best < _DOUBTFUL and full > _LEAST_GAIN * (without - best * (without - both))
+        self.weight = best if doubted else 1.0
+
+
+def blend(trusts: list[Trust], learned: Local, steps: Array) -> Local:
+    """The term to plan with, where the rows of `learned` lie `steps` (n, 1) steps ahead."""
+    value, doubted = learned.value, any(trust.weight < 1 for trust in trusts)
+    if any(trust.beside.fading for trust in trusts):
+        value = value + _ahead([trust.beside for trust in trusts], steps)
+    if not doubted:
+        return Local(learned.inputs, value, learned.slope)
+    weight = np.array([trust.weight for trust in trusts])
+    value = weight * value + (1 - weight) * _ahead([trust.alone for trust in trusts], steps)
+    return Local(learned.inputs, value, weight[:, None] * learned.slope)
+
+
+def _ahead(offsets: list[Offset], steps: Array) -> Array:
+    level, fading = np.array([(offset.level, offset.fading) for offset in offsets]).T
+    return level * fading**steps

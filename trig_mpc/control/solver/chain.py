@@ -63,6 +63,7 @@ class Solver:
         *,
         cold: bool = False,
         optional: bool = False,
+        precision: float = 0.0,
         deadline: float = np.inf,
     ) -> Solution | None:
         """A local minimum, or None if no solver finds one in time.
@@ -74,6 +75,7 @@ class Solver:
             cold: `start` is no earlier solution. do-mpc's solver then goes first, so that both
                 controllers settle in the same local minimum.
             optional: The caller has a plan already, so the slow solver isn't worth its time.
+            precision: A relative error that doesn't matter to the caller.
             deadline: When to give up, on the clock of `time.perf_counter`.
         """
         if Pattern.key_of(limits) != self._pattern.key:
@@ -91,7 +93,7 @@ class Solver:
             if cold and (found := self._stock.solve(start, p, stairs, passing=False)):
                 return found
             if self._continuous:
-                found = self._newton.solve(start, p, stairs, deadline, due or cold)
+                found = self._newton.solve(start, p, stairs, precision, deadline, due or cold)
                 if found or optional:
                     return found
             self._calls = 0

@@ -15,7 +15,7 @@ from .types import Iterate, Solution
 MAX_ITERATIONS = 20
 MAX_INTERIOR_STEPS = 5
 # Of the error that is left, relative to each variable's unit.
-TOLERANCE = 1e-7
+FINEST, COARSEST = 1e-7, 1e-4
 
 
 class Newton:
@@ -29,10 +29,17 @@ class Newton:
         self._derivatives = derivatives
         self._active_set = ActiveSetStep(ldl, elastic.pattern)
         self._interior = InteriorStep(derivatives, elastic)
+        self._first = 1.0, np.inf
         self.unfinished: Iterate | None = None
 
     def solve(
-        self, start: Iterate, p: Array, stairs: Staircase, deadline: float, check: bool
+        self,
+        start: Iterate,
+        p: Array,
+        stairs: Staircase,
+        precision: float,
+        deadline: float,
+        check: bool,
     ) -> Solution | None:
         """A local minimum near `start`, or None.
 
@@ -42,6 +49,7 @@ class Newton:
         active_set, n, pattern = self._active_set, self._derivatives.n, stairs.pattern
         y, steps = start.y, stairs.admissible(start.steps[pattern.index])
         active_set.use(stairs)
+        tolerance = min(max(precision, FINEST), COARSEST)
         previous, interior_steps, stalled = np.inf, 0, False
         for count in range(MAX_ITERATIONS):
             residual, nonzeros = self._derivatives.at(y, p)
@@ -59,9 +67,11 @@ class Newton:
             y, size = y + move, errors[largest]
             if not size < np.inf:
                 return None
-            rate = size / previous
+            rate = size / previous if count else self._first_rate(size, check)
+            if count == 1:
+                self._first = previous, rate
             # While the error shrinks by `rate` per iteration, what is left is below size · rate.
-            if size <= TOLERANCE or (exact and 0 < rate < 0.1 and size * rate <= TOLERANCE):
+            if size <= FINEST or (exact and rate < 0.1 and size * rate <= tolerance):
                 if exact and check and not active_set.is_minimum(nonzeros):
                     return None
                 values = np.concatenate([y[:n], residual[n:] + change[n:]])
@@ -71,8 +81,16 @@ class Newton:
                 self.unfinished = Iterate(y, pattern.spread(steps))
                 return None
             # Limits that barely conflict only make their multipliers creep.
-            stalled, previous = bool(exact) and largest >= n and 0.5 < rate < 1.01, size
+            stalled, previous = (
+                bool(exact) and count > 0 and largest >= n and 0.5 < rate < 1.01,
+                size,
+            )
         return None
+
+    def _first_rate(self, size: float, check: bool) -> float:
+        """A cautious guess at the rate after a first step, from the last solve that measured it."""
+        known_size, known_rate = self._first
+        return np.inf if check else 3 * known_rate * max(1.0, size / known_size)
 
     def _interior_step(
         self, y: Array, p: Array, residual: Array, nonzeros: Array, stairs: Staircase
