@@ -28,14 +28,14 @@ def prediction_function(export: Export) -> ca.Function:
 
 
 def radius_function(export: Export) -> ca.Function:
-    """r(x, parameters), the m-by-1 half-widths max(√(a + b·leverage) + c, floor)."""
+    """r(x, parameters), the m-by-1 half-widths. `TubeState.terms` gives the formula."""
     x, layout, phis = _symbols(export)
     arguments, radii = [layout], []
     for phi in phis:
-        terms, root = ca.SX.sym("terms", 4), ca.SX.sym("root", ca.Sparsity.upper(phi.numel()))
-        a, b, c, floor = ca.vertsplit(terms)
+        terms, root = ca.SX.sym("terms", 5), ca.SX.sym("root", ca.Sparsity.upper(phi.numel()))
+        a, b, c, floor, reach = ca.vertsplit(terms)
         # The small constant keeps the root's derivatives finite where the radius is zero.
-        spread = ca.sqrt(a + b * ca.sumsqr(root @ phi) + 1e-100)
+        spread = ca.sqrt(a + ca.fmin(b * ca.sumsqr(root @ phi), reach**2) + 1e-100)
         radii.append(ca.fmax(spread + c, floor))
         arguments += [terms, root.nz[:]]
     inputs, names = [x, ca.vertcat(*arguments)], ["x", "parameters"]

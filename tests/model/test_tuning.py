@@ -95,7 +95,7 @@ def test_jumps_into_new_regions_without_noise_are_learned():
     model = tm.TrigRidge()
     stream(model, X, truth(X))
     assert model.n_changes == 0
-    assert len(model.samples[0]) == len(X)
+    assert np.isin(x[np.abs(X[:, 1]) > 1e-3], model.samples[0][:, 0]).all()
     assert np.abs(model.predict(X) - truth(X)).max() < 0.01
 
 

@@ -7,9 +7,15 @@ import numpy as np
 from .._arrays import Array
 
 
-def calibrated_radius(quantile: float, scale: Array, leverage: Array) -> Array:
-    """The half-width q·√(scale·(1 + v)), where `scale` is a mean of error²/(1 + v)."""
-    return quantile * np.sqrt(scale * (1 + leverage))
+def calibrated_radius(
+    quantile: float, scale: Array, leverage: Array, reach: Array | float = np.inf
+) -> Array:
+    """The half-width q·√(scale·(1 + v)), where `scale` is a mean of error²/(1 + v).
+
+    The leverage v adds at most `reach`² to its square.
+    """
+    square = quantile * quantile * scale
+    return np.sqrt(square + np.minimum(square * leverage, reach * reach))
 
 
 def next_quantile(quantile: float, missed: bool, delta: float, rate: float) -> float:

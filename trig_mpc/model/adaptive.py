@@ -171,6 +171,8 @@ class AdaptiveLearner(Learner[Bank]):
         """Tell the guards what the latest tunings found."""
         records = self.schedule.records
         self.quarantine.spread = [record.spread for record in records]
+        if self.tube is not None:
+            self.tube.expect(self.quarantine.spread)
         self.watchdog.least = [max(r.noise / 2, (0.003 * r.spread) ** 2) for r in records]
 
     def _extend(self, X: Array, Y: Array) -> None:

@@ -20,6 +20,9 @@ _QUANTILE_RATE = 0.07
 _LEAST_SCALE, _MOST_SCALE = 0.3, 25.0
 # The least q, as a share of the Gaussian one.
 _LEAST_QUANTILE = 0.4
+# Without noise, leverage off the data runs to millions. Times a scale that one surprise has raised,
+# it would claim errors far above anything seen. So it adds at most this many of y's deviations.
+_REACH = 3.0
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,15 @@ class Calibrated(TubeSpec):
         floor = np.broadcast_to(self.floor, n_outputs).tolist()
         quantile = gaussian_quantile(self.delta, n_outputs)
         least = _LEAST_QUANTILE * gaussian_quantile(self.delta)
-        return Calibration(self.delta, floor, quantile, least, [0.0] * n_outputs, [0.0] * n_outputs)
+        return Calibration(
+            self.delta,
+            floor,
+            quantile,
+            least,
+            [0.0] * n_outputs,
+            [0.0] * n_outputs,
+            [math.inf] * n_outputs,
+        )
 
 
 @dataclass
@@ -72,6 +83,7 @@ class Calibration(TubeState):
         least_quantile: The lower limit of q, which a long run of zero errors would wind down.
         scale: (m,) running mean of error²/(1 + leverage).
         recent: (m,) the same over the last few samples.
+        reach: (m,) the most that leverage may add to the radius.
         count: The number of samples seen.
         misses: How many of them lay outside the radius.
     """
@@ -82,6 +94,7 @@ class Calibration(TubeState):
     least_quantile: float
     scale: list[float]
     recent: list[float]
+    reach: list[float]
     count: int = 0
     misses: int = 0
 
@@ -97,6 +110,7 @@ class Calibration(TubeState):
             square, mean = e * e if leverage is None else e * e / (1 + leverage[i]), scale[i]
             if abs(e) > self.floor[i]:
                 telling, missed = True, missed or square > bar * mean
+                missed = missed or e * e > bar * mean + self.reach[i] ** 2
             recent[i] = latest = recent[i] + recent_rate * (square - recent[i])
             mean += rate * (square - mean)
             if mean < _LEAST_SCALE * latest:
@@ -116,12 +130,17 @@ class Calibration(TubeState):
                 "noise=False needs tube=Certified(...): a calibrated radius is learned from "
                 "measurements, and can't tell their noise from the model's error"
             )
-        radius = calibrated_radius(self._multiplier(), np.array(self.scale), leverage)
+        radius = calibrated_radius(
+            self._multiplier(), np.array(self.scale), leverage, np.array(self.reach)
+        )
         return np.maximum(radius, self.floor) if self.count else np.full(radius.shape, np.inf)
 
     def terms(self, estimator: Any = None) -> Array:
         squares = calibrated_radius(self._multiplier(), np.array(self.scale), np.zeros(1)) ** 2
-        return np.column_stack([squares, squares, np.zeros_like(squares), self.floor])
+        return np.column_stack([squares, squares, np.zeros_like(squares), self.floor, self.reach])
+
+    def expect(self, spread: list[float]) -> None:
+        self.reach = [_REACH * size or math.inf for size in spread]
 
     def calibrate(self, errors: Array, leverage: Array) -> None:
         squares = errors**2 / (1 + leverage)

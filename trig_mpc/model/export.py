@@ -47,12 +47,13 @@ class Export:
         return np.concatenate([self._layout(fit), weights.ravel()])
 
     def radius_parameters(self, fit: Estimator | Bank | None, tube: TubeState | None) -> Array:
-        """The basis, then for each output its four radius terms and a triangular root of V⁻¹."""
+        """The basis, then for each output its five radius terms and a triangular root of V⁻¹."""
         size = self.n_features
-        terms, roots = np.zeros((self.n_outputs, 4)), np.zeros((self.n_outputs, size, size))
-        terms[:, 3] = np.inf
+        terms, roots = np.zeros((self.n_outputs, 5)), np.zeros((self.n_outputs, size, size))
+        terms[:, 3:] = np.inf
         if fit is not None and tube is not None:
-            terms = tube.terms(fit)
+            given = tube.terms(fit)
+            terms[:, : given.shape[1]] = given
         for output, (estimator, index, slots) in enumerate(self._outputs(fit)):
             if not (isinstance(fit, Bank) and fit.idle[output]):
                 roots[output][np.ix_(slots, slots)] = estimator.triangular_root(index)

@@ -48,7 +48,10 @@ class TubeState(ABC):
         """(n, m) half-widths at leverages (n, m). Called only once there are data."""
 
     def terms(self, estimator: Any) -> Array:
-        """(m, 4) the a, b, c and floor with which `radius` is max(√(a + b·leverage) + c, floor)."""
+        """(m, 4) the a, b, c and floor with which `radius` is max(√(a + b·leverage) + c, floor).
+
+        A fifth column, if any, holds the root of the most that b·leverage may be.
+        """
         raise NotImplementedError(f"the radius of a {type(self).__name__} can't be exported")
 
     def learned(self, features: Array, y: Any, estimator: "Estimator") -> None:
@@ -64,6 +67,10 @@ class TubeState(ABC):
 
     def solved(self, estimator: "Estimator") -> None:
         """Called after a model with a given basis chose α anew, as after any batch or merge."""
+        return
+
+    def expect(self, spread: list[float]) -> None:
+        """Called after a model has tuned itself, with its targets' standard deviations (m,)."""
         return
 
     def joined(self, other: "TubeState | None") -> None:
