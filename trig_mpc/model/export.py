@@ -57,6 +57,7 @@ class Export:
         for output, (estimator, index, slots) in enumerate(self._outputs(fit)):
             if not (isinstance(fit, Bank) and fit.idle[output]):
                 roots[output][np.ix_(slots, slots)] = estimator.triangular_root(index)
+        terms[:, 4] = np.minimum(terms[:, 4], 1e150)  # Infinity would make derivatives NaN.
         columns, rows = np.tril_indices(size)
         return np.concatenate([self._layout(fit), *np.hstack([terms, roots[:, rows, columns]])])
 
