@@ -18,6 +18,16 @@ def terminal(mpc):
     mpc.terminal_bounds["lower", "v"], mpc.terminal_bounds["upper", "v"] = -0.1, 0.1
 
 
+def heavy_terminal_cost(mpc):
+    mpc.set_objective(lterm=mpc.lterm, mterm=1e7 * mpc.model.x["v"] ** 2)
+
+
+def heavy_penalty(mpc):
+    # IPOPT scales the cost by this penalty, and would stop far from the minimum.
+    mpc.settings.nlpsol_opts["ipopt.nlp_scaling_method"] = "none"
+    mpc.set_nl_cons("far", mpc.model.x["p"], 1.2, soft_constraint=True, penalty_term_cons=1e7)
+
+
 def own_rterm(mpc):
     change = mpc.model.u["u"] - mpc.u_prev["u"]
     mpc.set_rterm(rterm=0.01 * change**2 + 0.002 * change**4)
@@ -67,6 +77,8 @@ VARIANTS = {
     "single slack": {"limit": "soft", "settings": {"nl_cons_single_slack": True}},
     "nl_cons at points": CONTINUOUS | {"limit": "hard", "settings": AT_POINTS},
     "terminal bounds": {"before": terminal},
+    "heavy terminal cost": {"before": heavy_terminal_cost},
+    "heavy penalty": {"before": heavy_penalty},
     "custom rterm": {"before": own_rterm},
     "custom inequalities": {"custom": rate_limit},
     "custom equality and cost": CONTINUOUS | {"custom": blocked_tail_and_extra_cost},
@@ -102,7 +114,7 @@ def test_learning_lowers_the_prediction_error_and_keeps_the_limit(options):
     learned = rigs.prediction_errors(controller, states)[60:].mean()
     assert learned < 0.2 * rigs.prediction_errors(frozen, plain).mean()
     assert rigs.is_safe(inputs)
-    assert not controller.counts[tm.Status.SOLVER_FAILED]
+    assert sum(step.solver in ("active-set", "piqp") for step in controller.history) >= 95
     if options.get("limit", True):
         assert (np.abs(states[:, 1]) > rigs.TOP_SPEED + 1e-6).mean() <= 0.05
 

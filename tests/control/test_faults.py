@@ -108,6 +108,8 @@ def test_a_state_outside_its_limits_is_steered_back_as_fast_as_it_can_be(kind, l
     states, inputs = run(controller, 12, x=(0.0, 2.0), error=lambda p, v: 0.3 * np.cos(v))
     assert controller.history[0].status is Status.OUTSIDE_LIMITS
     np.testing.assert_allclose(inputs[states[1:, 1] > rigs.TOP_SPEED], -rigs.MOST_FORCE, atol=1e-5)
+    planned = np.array([step.plan.x[1] for step in controller.history])
+    np.testing.assert_allclose(planned, states[1:], atol=0.04)
     assert states[5:, 1].max() <= rigs.TOP_SPEED
     assert not controller.counts[Status.SOLVER_FAILED]
 

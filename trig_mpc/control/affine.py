@@ -40,8 +40,13 @@ class AffineTerm:
         self._given = np.hstack([layout.tvp[layout.edge_stage], first_scenario])
         self._steps = 1.0 + layout.edge_stage[:, None]
         self._fractions = layout.fractions[:-1, None]
-        self._growth, self._growth_age = np.zeros(0), _LIFETIME
+        self._growth = np.zeros(0)
+        self.restart()
         self.path = layout.path if mismatch.share else slice(None)
+
+    def restart(self) -> None:
+        """Take nothing over from the last plan."""
+        self._growth_age = _LIFETIME
 
     def points(self, w: Array, p: Array) -> Array:
         """(edges, n_point) the points [x; u; tvp; p] of a decision vector."""

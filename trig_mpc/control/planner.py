@@ -80,6 +80,7 @@ class Planner:
         self._guess = warm_start.cold(self._problem, w)
         self._last: Outcome | None = None
         self._age = 0
+        self._term.restart()
         if self._tightener:
             self._tightener.restart()
 
@@ -106,6 +107,7 @@ class Planner:
             return self._follow_last_plan(p)
         self._guess, self._age = solution.iterate, 0
         w, table = solution.values[: self._layout.n], quantities.table(solution.values)
+        w[self._layout.states[0]] = p[: quantities.n_x] / self._problem.x_scale
         table[0, : quantities.n_x] = p[: quantities.n_x]
         u, status = table[0, quantities.inputs], quantities.verdict(table, self._margins)
         self._last = Outcome(u, w, table, self._margins, self._tube, status, solution.method)

@@ -81,9 +81,12 @@ class Solver:
         if Pattern.key_of(limits) != self._pattern.key:
             self._build(limits)
         self._newton.unfinished = None
+        if cold:
+            # An episode's inputs don't depend on what the solver measured in the last one.
+            self._stairs, self._calls, self._newton.first_step = None, 0, (1.0, np.inf)
         with np.errstate(all="ignore"):
             stairs, due = self._stairs, self._calls % _CALLS_PER_CHECK == 0
-            if stairs is None or cold or due or stairs.scales.given is not limits.unit:
+            if stairs is None or due or stairs.scales.given is not limits.unit:
                 scales = Scales(
                     self._derivatives, start.y, p, limits.unit, stairs.scales if stairs else None
                 )
@@ -93,7 +96,7 @@ class Solver:
             if cold and (found := self._stock.solve(start, p, stairs, passing=False)):
                 return found
             if self._continuous:
-                found = self._newton.solve(start, p, stairs, precision, deadline, due or cold)
+                found = self._newton.solve(start, p, stairs, precision, deadline, due)
                 if found or optional:
                     return found
             self._calls = 0

@@ -46,9 +46,8 @@ class Elastic:
 
     def prices(self, stairs: Staircase) -> Array:
         """The cost of each slack."""
-        pattern, limit = self.pattern, self._limit
-        factor = np.where(self.passes, pattern.limit_price[limit], pattern.margin_price[limit])
-        return factor * stairs.price[limit]
+        of_margin, of_limit = stairs.prices
+        return np.where(self.passes, of_limit[self._limit], of_margin[self._limit])
 
     def steps(
         self, stairs: Staircase, values: Array, of_variables: Array, of_rows: Array

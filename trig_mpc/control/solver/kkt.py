@@ -14,10 +14,12 @@ class Derivatives:
     Attributes:
         row, column: Where K's nonzeros lie, column by column. The whole diagonal is among them.
         jacobian: Which of them are J's.
+        physical: (n,) the variables that are no slacks of the user's.
     """
 
     def __init__(self, nlp: Nlp) -> None:
         self.n, self.m = n, m = nlp.w.numel(), nlp.rows.numel()
+        self.physical = (nlp.passable | nlp.tightened)[:n]
         multipliers = type(nlp.w).sym("multipliers", m)
         arguments = [ca.vertcat(nlp.w, multipliers), nlp.p]
         gradient = ca.gradient(nlp.cost + ca.dot(multipliers, nlp.rows), nlp.w)

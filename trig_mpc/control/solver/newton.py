@@ -23,13 +23,14 @@ class Newton:
 
     Attributes:
         unfinished: Where the iteration stood when it last ran out of time.
+        first_step: The size of an earlier solve's first step, and the rate that followed it.
     """
 
     def __init__(self, derivatives: Derivatives, ldl: Ldl, elastic: Elastic) -> None:
         self._derivatives = derivatives
         self._active_set = ActiveSetStep(ldl, elastic.pattern)
         self._interior = InteriorStep(derivatives, elastic)
-        self._first = 1.0, np.inf
+        self.first_step = 1.0, np.inf
         self.unfinished: Iterate | None = None
 
     def solve(
@@ -69,9 +70,11 @@ class Newton:
                 return None
             rate = size / previous if count else self._first_rate(size, check)
             if count == 1:
-                self._first = previous, rate
+                self.first_step = previous, rate
             # While the error shrinks by `rate` per iteration, what is left is below size · rate.
-            if size <= FINEST or (exact and rate < 0.1 and size * rate <= tolerance):
+            # The damping leaves the rows unmet by their entries of `errors`, whatever the rate.
+            near = exact and rate < 0.1 and size * rate <= tolerance
+            if size <= FINEST or (near and errors[n:].max() <= tolerance):
                 if exact and check and not active_set.is_minimum(nonzeros):
                     return None
                 values = np.concatenate([y[:n], residual[n:] + change[n:]])
@@ -89,7 +92,7 @@ class Newton:
 
     def _first_rate(self, size: float, check: bool) -> float:
         """A cautious guess at the rate after a first step, from the last solve that measured it."""
-        known_size, known_rate = self._first
+        known_size, known_rate = self.first_step
         return np.inf if check else 3 * known_rate * max(1.0, size / known_size)
 
     def _interior_step(

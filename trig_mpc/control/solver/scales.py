@@ -15,7 +15,8 @@ class Scales:
 
     Attributes:
         unit: (n + m,) the given range of each variable, then how far that moves each row.
-        cost: Roughly the most that the cost changes when one variable moves by its unit.
+        cost: Roughly how much the cost changes when a variable that matters moves by its unit.
+        highest_cost: The most that it changes for any.
         damping: (n + m,) to add to the diagonal of the Newton system.
         weights: (n + m,) what turns a Newton step into an error relative to the units.
     """
@@ -33,8 +34,12 @@ class Scales:
         self.unit: Array = np.concatenate([variables, rows])
 
         slope, curvature = derivatives.steepness(y, p)
-        cost = float(((curvature * variables + slope) * variables).max())
-        self.cost = cost if 0 < cost < np.inf else 1.0
+        costs = (curvature * variables + slope) * variables
+        costs = np.where(np.isfinite(costs), costs, 0.0)
+        # A heavy terminal weight or slack penalty says nothing about the rest of the cost.
+        usual = np.sort(costs[derivatives.physical & (costs > 0)])
+        self.cost = float(usual[int(0.85 * len(usual))]) if len(usual) else 1.0
+        self.highest_cost = max(self.cost, float(costs.max()))
         dual = DUAL_DAMPING * rows * rows / self.cost
         self.damping = np.concatenate([PRIMAL_DAMPING * self.cost / variables**2, -dual])
         self.weights = np.concatenate([1 / variables, dual / rows])

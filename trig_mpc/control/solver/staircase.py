@@ -65,9 +65,11 @@ class Staircase:
         self.pattern, self.scales = pattern, scales
         self.unit = scales.unit[pattern.index]
         self.price = price = scales.cost / self.unit
-        self._prices = pattern.margin_price * price, pattern.limit_price * price
+        # A limit must also outbid the heaviest weight in the user's cost.
+        heaviest = max(1.0, 1e2 * scales.highest_cost / (LIMIT_PRICE / 10 * scales.cost))
+        self.prices = pattern.margin_price * price, heaviest * pattern.limit_price * price
         self.table = table = np.zeros((11, len(price)))
-        table[0], table[1], table[9], table[10] = -np.inf, -self._prices[1], self._prices[1], np.inf
+        table[0], table[1], table[9], table[10] = -np.inf, -self.prices[1], self.prices[1], np.inf
 
     def use(self, limits: Limits) -> None:
         """Fill in this step's limits."""
@@ -80,7 +82,7 @@ class Staircase:
             np.where(has_margin, lower, -np.inf),
             np.where(has_margin, upper, np.inf),
         )
-        table[7] = np.where(has_margin, *self._prices)
+        table[7] = np.where(has_margin, *self.prices)
         table[3] = -table[7]
 
     def at(self, steps: Indices) -> Indices:
