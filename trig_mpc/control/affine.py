@@ -41,6 +41,9 @@ class AffineTerm:
         self._steps = 1.0 + layout.edge_stage[:, None]
         self._fractions = layout.fractions[:-1, None]
         self._growth = np.zeros(0)
+        self._rows = layout.n + layout.edge_continuity[:, mismatch.outputs]
+        self._row_scale = problem.x_scale[mismatch.outputs]
+        self.stiffest = np.zeros(len(self.columns))
         self.restart()
         self.path = layout.path if mismatch.share else slice(None)
 
@@ -60,7 +63,10 @@ class AffineTerm:
             slope = self._dynamics.along(w, self._points[self.path]).parameter[:, mismatch.outputs]
             explained = np.nan_to_num(slope @ mismatch.share.offset(p[layout.p]))
             self._explained = explained[layout.edge_stage] * (layout.edge_scenario[:, None] > 0)
-        self._use(*mismatch.near(self._points, spread=True))
+        self._use(*mismatch.near(self._points, True, self._factors(w)))
+
+    def _factors(self, y: Array) -> Array:
+        return y[self._rows] * ([t.weight for t in self._mismatch.trusts] / self._row_scale)
 
     def moved(self, w: Array) -> Array:
         """(edges, columns) how far `w` is from where the term was linearised."""
@@ -69,10 +75,11 @@ class AffineTerm:
 
     def follow(self, w: Array, p: Array, allowed: Array) -> bool:
         """Linearise again, and say so, if at `w` the term is off by over `allowed` (edges, m)."""
-        old, new = self.forecast.learned, self._mismatch.near(self.points(w, p), spread=False)[0]
+        old = self.forecast.learned
+        new, _, bends = self._mismatch.near(self.points(w, p), False, self._factors(w))
         off = np.abs(new.value - old.along(new.inputs)) * [t.weight for t in self._mismatch.trusts]
         if left := bool((off > allowed).any()):
-            self._use(new, self.forecast.leverage)
+            self._use(new, self.forecast.leverage, bends)
         return left
 
     def slopes(self) -> Slopes:
@@ -97,12 +104,15 @@ class AffineTerm:
         bend = (self._growth[self._layout.edge_stage] @ value[:, :, None])[:, None, :, 0]
         return share * (value[:, None] - (1 - share) / 2 * bend)
 
-    def _use(self, learned: Local, leverage: Array) -> None:
+    def _use(self, learned: Local, leverage: Array, bends: Array | None) -> None:
         mismatch = self._mismatch
         used = blend(mismatch.trusts, learned, self._steps)
         value = used.value - self._explained if mismatch.share else used.value
         slope = used.slope[:, :, self._moving]
         offset = value - (slope @ used.inputs[:, self._moving, None])[:, :, 0]
-        self.parameters = np.concatenate([offset.ravel(), slope.ravel()])
+        centres = used.inputs[:, self._moving]
+        bends = 0 * centres if bends is None else bends[:, self._moving]
+        bends = np.minimum(np.fmax(bends, 0.0), self.stiffest)
+        self.parameters = np.concatenate([offset, slope, bends, centres], axis=None)
         self.forecast = mismatch.planned = Forecast(learned, used, leverage)
         self.between = self._between(mismatch.everywhere(value))

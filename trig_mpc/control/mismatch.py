@@ -138,18 +138,21 @@ class Mismatch:
         state.scale = np.maximum(state.scale, (errors**2).mean(axis=0)).tolist()
         state.recent, state.count = state.scale.copy(), max(state.count, len(points))
 
-    def near(self, points: Array, spread: bool) -> tuple[Local, Any]:
-        """The learner to first order at points (n, n_point), and its leverage if `spread`."""
+    def near(self, points: Array, spread: bool, factors: Array | None = None) -> tuple[Local, Any, Any]:
+        """The learner to first order at points (n, n_point), with its leverage and its bends.
+
+        `spread` and `factors` ask for those two, as in `TrigRidge.linearize`.
+        """
         inputs = np.fmin(np.fmax(points[:, self.inputs], -LARGEST), LARGEST)
         if not self.learner.n_samples:
             value = np.zeros((len(points), len(self.outputs)))
-            return Local(inputs, value, np.zeros((*value.shape, len(self.inputs)))), value
-        value, slope, leverage, _ = self.learner.linearize(inputs, spread)
-        return Local(inputs, value, slope), leverage
+            return Local(inputs, value, np.zeros((*value.shape, len(self.inputs)))), value, None
+        value, slope, leverage, _, bends = self.learner.linearize(inputs, spread, factors)
+        return Local(inputs, value, slope), leverage, bends
 
     def forecast(self, point: Array) -> Forecast:
         """For the coming step alone."""
-        learned, leverage = self.near(point[None], spread=True)
+        learned, leverage, _ = self.near(point[None], spread=True)
         return Forecast(learned, blend(self.trusts, learned, np.ones((1, 1))), leverage)
 
     def expected(self, forecast: Forecast, point: Array) -> Array:

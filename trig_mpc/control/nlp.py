@@ -15,6 +15,9 @@ def learning_nlp(problem: Problem, moving: Indices, outputs: Indices) -> Nlp:
     The parameters are do-mpc's, then the offsets (edges, outputs), then the slopes (edges,
     outputs, moving), in physical units. The features stay outside, so the solve time doesn't
     depend on them, and they can change without a rebuild.
+
+    The last parameters are bends and centres, each (edges, moving), for the cost
+    bend · ([x; u] − centre)² / 2. It stands for the curvature that the affine model lacks.
     """
     layout, kind = problem.layout, symbol_type(problem.nlp)
     n_edges, n_out = len(layout.edge_stage), len(outputs)
@@ -38,9 +41,11 @@ def learning_nlp(problem: Problem, moving: Indices, outputs: Indices) -> Nlp:
         rows = seen
     rows = ca.densify(entries(rows, layout.rows))
 
-    term = offset
+    term, places = offset, np.hstack([layout.edge_from, layout.edge_u])[:, moving]
+    bend, centre = kind.sym("bend", places.size), kind.sym("centre", places.size)
+    moves = entries(w, places) * problem.scale[places.ravel()] - centre
     if len(moving):
-        at = np.hstack([layout.edge_from, layout.edge_u])[:, None, moving].repeat(n_out, 1)
+        at = places[:, None].repeat(n_out, 1)
         products = slope * (entries(w, at) * problem.scale[at.ravel()])
         term = offset + ca.sum1(ca.reshape(products, len(moving), -1)).T
     continuity = layout.edge_continuity[:, outputs].ravel().tolist()
@@ -57,5 +62,6 @@ def learning_nlp(problem: Problem, moving: Indices, outputs: Indices) -> Nlp:
     stage[layout.edge_to] = layout.edge_stage[:, None] + 1
     for places in (layout.edge_points, layout.edge_z, layout.n + layout.edge_nl):
         stage[places] = layout.edge_stage[:, None, None]
-    parameters = ca.vertcat(stock_p, offset, slope)
-    return Nlp(w, parameters, ca.densify(cost), rows, passable, tightened, stage, problem.integer)
+    parameters = ca.vertcat(stock_p, offset, slope, bend, centre)
+    marks = passable, tightened, stage, problem.integer
+    return Nlp(w, parameters, ca.densify(cost), rows, *marks, ca.dot(bend, moves**2) / 2)

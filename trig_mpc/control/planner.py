@@ -21,6 +21,7 @@ MAX_RELINEARISATIONS = 2
 _NEARBY = 0.03
 # Before any data, the model is taken to be wrong by this share of its largest planned move.
 _FIRST_GUESS = 0.2
+_STIFFEST = 3.0
 
 
 class Outcome(NamedTuple):
@@ -134,7 +135,7 @@ class Planner:
     def _solve(self, start: Iterate, p: Array, deadline: float) -> Solution | None:
         solution = self._run(start, p, deadline=deadline)
         for _ in range(MAX_RELINEARISATIONS):
-            if solution is None or not self._relinearised(solution.values, p):
+            if solution is None or not self._relinearised(solution.iterate.y, p):
                 break
             better = self._run(solution.iterate, p, optional=True, deadline=deadline)
             if better is None:
@@ -162,6 +163,8 @@ class Planner:
 
     def _linearise(self, start: Iterate, p: Array, *, tube: bool) -> None:
         started, layout, tightener = perf_counter(), self._layout, self._tightener
+        size = self._quantities.size[self._term.columns]
+        self._term.stiffest = _STIFFEST * self._solver.cost_scale / (size * size)
         self._term.linearise(start.y, p)
         if tightener:
             tightener.revise()

@@ -28,12 +28,15 @@ class Linearization(NamedTuple):
         jacobian: (n, m, d) their derivatives in the inputs.
         leverage: (n, m) φᵀV⁻¹φ, the variance of the prediction over that of the noise.
         radius: (n, m) half-widths; zero for a model with no tube.
+        bends: (n, d) the waves' second derivatives along each input, summed over the outputs with
+            the factors that were given.
     """
 
     value: Array
     jacobian: Array
     leverage: Array | None
     radius: Array | None
+    bends: Array | None = None
 
 
 class Queries(Description):
@@ -67,26 +70,30 @@ class Queries(Description):
         """Derivatives of `predict(X)` in the inputs: its shape, with a last axis of length d."""
         return self._over_rows(X, lambda rows: self._linearize(rows, False).jacobian)
 
-    def linearize(self, X: Any, spread: bool = True) -> Linearization:
+    def linearize(self, X: Any, spread: bool = True, factors: Array | None = None) -> Linearization:
         """Value, Jacobian and, with `spread`, leverage and radius at X (n, d), in one pass.
 
-        No axis is ever dropped. This is the call for a plan of up to some thousand rows.
+        No axis is ever dropped. This is the call for a plan of up to some thousand rows. With
+        `factors` (n, m), such as an optimiser's multipliers, it gives `bends` too.
         """
         rows, _ = self._layout.rows(X)
         with one_thread:
-            return self._linearize(rows, spread)
+            return self._linearize(rows, spread, factors)
 
-    def _linearize(self, rows: Array, spread: bool) -> Linearization:
+    def _linearize(self, rows: Array, spread: bool, factors: Array | None = None) -> Linearization:
         if self._learner is None:
             blank = self._blank(rows, True)
             return blank if spread else blank._replace(leverage=None, radius=None)
         estimator = self._learner.estimator
         features, jacobian = estimator.basis.expand(rows, estimator.weights, estimator.spans)
-        value = features.dot(estimator.weights.T)
-        if not spread:
-            return Linearization(value, jacobian, None, None)
-        leverage = estimator.leverage(features)
-        return Linearization(value, jacobian, leverage, self._radius(self._learner, leverage, True))
+        value, leverage, radius, bends = features.dot(estimator.weights.T), None, None, None
+        if spread:
+            leverage = estimator.leverage(features)
+            radius = self._radius(self._learner, leverage, True)
+        if factors is not None:
+            terms = estimator.weights.T.dot(factors.T) * features.T
+            bends = -terms.T.dot(estimator.basis.frequencies**2)
+        return Linearization(value, jacobian, leverage, radius, bends)
 
     def _values(self, rows: Array) -> Array:
         if (estimator := self.estimator) is None:

@@ -55,6 +55,11 @@ class Solver:
         """Where the last solve stood if it ran out of time: a warm start, never a plan."""
         return self._newton.unfinished
 
+    @property
+    def cost_scale(self) -> float:
+        """Roughly how much the cost changes when a variable moves by its range; 0 if unknown."""
+        return self._stairs.scales.cost if self._stairs else 0.0
+
     def solve(
         self,
         start: Iterate,

@@ -22,7 +22,7 @@ class Derivatives:
         self.physical = (nlp.passable | nlp.tightened)[:n]
         multipliers = type(nlp.w).sym("multipliers", m)
         arguments = [ca.vertcat(nlp.w, multipliers), nlp.p]
-        gradient = ca.gradient(nlp.cost + ca.dot(multipliers, nlp.rows), nlp.w)
+        gradient = ca.gradient(nlp.cost + nlp.stiffness + ca.dot(multipliers, nlp.rows), nlp.w)
         hessian = ca.triu(ca.jacobian(gradient, nlp.w, {"symmetric": True}))
         jacobian = ca.jacobian(nlp.rows, nlp.w)
         curvature, slope = ca.hessian(nlp.cost, nlp.w)

@@ -43,7 +43,7 @@ class StockSolver:
         problem = {
             "x": ca.vertcat(nlp.w, slacks),
             "p": ca.vertcat(nlp.p, prices),
-            "f": nlp.cost + ca.dot(prices, slacks),
+            "f": nlp.cost + nlp.stiffness + ca.dot(prices, slacks),
             "g": ca.vertcat(nlp.rows, entries(nlp.w, elastic.copied)) + given @ slacks,
         }
         options = _flattened(options)

@@ -18,6 +18,7 @@ class Nlp(NamedTuple):
         tightened: (n + m,) entries that may have a margin.
         stage: (n + m,) how many steps ahead each entry lies.
         integer: (n,) integer variables.
+        stiffness: A further cost that only steadies the iteration, and so sets no scale.
     """
 
     w: Any
@@ -28,6 +29,7 @@ class Nlp(NamedTuple):
     tightened: Mask
     stage: Indices
     integer: Mask
+    stiffness: Any
 
 
 class Limits(NamedTuple):
