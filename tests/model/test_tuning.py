@@ -115,12 +115,65 @@ def test_a_glitch_neither_spoils_the_fit_nor_counts_as_a_change(size, in_state):
 
 
 @pytest.mark.parametrize("size", [2.0, 1e6])
-def test_fit_leaves_a_glitch_out(size):
+@pytest.mark.parametrize(
+    ("settings", "row"), [({}, 0), ({"forgetting": 0.999}, 0), ({"window": 350}, 200)], ids=str
+)
+def test_fit_leaves_a_glitch_out(size, settings, row):
     X, y = data(400)
-    y[0] += size
-    model = tm.TrigRidge().fit(X, y)
+    y[row] += size
+    model = tm.TrigRidge(**settings).fit(X, y)
     assert error(model) < NOISE / 2
     assert np.median(model.radius(X)) < 3 * NOISE
+
+
+def test_fit_leaves_an_error_code_out_of_a_long_log():
+    X, y = data(120_000)
+    y[[777, 9000]], X[5000, 1], X[9000] = 9999.0, -9999.0, 9999.0
+    assert error(tm.TrigRidge().fit(X, y)) < NOISE / 10
+
+
+@pytest.mark.parametrize(
+    ("rows", "size"), [([0], 1e6), ([5], 4.0), ([10], 100.0), ([200, 201, 202], 1e4)], ids=str
+)
+def test_a_glitch_that_got_in_is_unlearned(rows, size):
+    X, y = data(500)
+    y[rows] += size
+    model = tm.TrigRidge()
+    stream(model, X, y)
+    assert error(model) < NOISE / 2
+    assert np.median(model.radius(X)) < 4 * NOISE
+    assert (model.n_changes, model.n_effective) == (0, 500 - len(rows))
+
+
+@pytest.mark.parametrize("verb", ["fit", "update"])
+def test_a_glitch_in_an_input_does_not_spoil_the_fit(verb):
+    X, y = data(256)
+    X[100, 0] = 1e6
+    assert error(getattr(tm.TrigRidge(), verb)(X, y)) < NOISE / 2
+
+
+@pytest.mark.parametrize("size", [2.0, 1e4])
+def test_a_spike_is_dropped_with_its_echoes_in_lagged_inputs(size):
+    def lagged(z):
+        return np.column_stack([z[2:-1], z[1:-2], z[:-3], u[2:-1]]), np.diff(z)[2:]
+
+    rng = np.random.default_rng(0)
+    u, z = np.repeat(rng.uniform(-1, 1, 40), 10), 0.01 * rng.standard_normal(400)
+    for k in range(2, 399):
+        z[k + 1] += 1.2 * z[k] - 0.7 * z[k - 1] + 0.2 * z[k - 2] + 0.3 * np.tanh(2 * u[k])
+    model, (X, y) = tm.TrigRidge(), lagged(z)
+    updates = stream(model, *lagged(z + size * (np.arange(400) == 300)))
+    assert [k for k, update in enumerate(updates) if update.glitch] == [297, 298, 299, 300]
+    assert np.std([update.error for update in updates[301:]]) < 0.015
+    assert np.std(model.predict(X) - y) < 0.011
+
+
+def test_a_wall_that_was_touched_once_is_no_glitch():
+    X, y = data(300)
+    X[150:153], y[150:153] = [[1.05, 0], [1.1, 0], [1.07, 0]], [20.0, 40.0, 28.0]
+    model = tm.TrigRidge()
+    stream(model, X, y)
+    assert np.isin(y[150:153], model.samples[1]).all()
 
 
 @pytest.mark.parametrize("change", [lambda X: 0.1 + 0 * X[:, 0], lambda X: np.cos(4 * X[:, 1])])
@@ -137,6 +190,39 @@ def test_it_recovers_from_a_sudden_change(change, caplog):
     assert "has changed since sample 300" in caplog.text
     assert error(model, lambda X: truth(X) + change(X)) < NOISE
     assert model.radius(X[0]) < 1.6 * before
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("change", [lambda X: 0.4 + 0 * X[:, 0], lambda X: 0.3 * truth(X)])
+def test_a_change_is_noticed_on_a_path_that_never_repeats(seed, change):
+    rng = np.random.default_rng(seed)
+    X = np.sin(np.arange(1400)[:, None] * rng.uniform(0.03, 0.15, 4) + rng.uniform(0, 6, 4))
+    y = truth(X) + NOISE * rng.standard_normal(1400)
+    y[1000:] += change(X[1000:])
+    model = tm.TrigRidge()
+    errors = [update.error[0] for update in stream(model, X, y)]
+    assert model.n_changes == 1
+    assert np.std(errors[1300:]) < 2 * np.std(errors[800:1000])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wall_at_the_edge_of_the_data_is_no_change(seed):
+    time, noise = np.arange(1200), 0.01 * np.random.default_rng(seed).standard_normal(1200)
+    X = np.column_stack([time / 550 - 1 + 0.1 * np.sin(time / 10), np.sin(time / 70 + seed)])
+    y = truth(X) + 10 * np.maximum(X[:, 0] - 0.7, 0) + noise
+    model = tm.TrigRidge()
+    stream(model, X, y)
+    assert model.n_changes == 0
+    assert np.std((model.predict(X) - y)[:700]) < 2 * NOISE
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_first_samples_of_a_far_region_are_no_evidence_of_a_change(seed):
+    model = tm.TrigRidge().fit(*data(1000, 3, seed))
+    X = data(200, 3, seed + 10)[0] + [3, 0, 6]
+    model.update(X, np.sin(3 * X[:, 0]) + X[:, 2])
+    assert model.n_changes == 0
+    assert error(model) < 2 * NOISE
 
 
 def test_heavy_tails_are_no_change():

@@ -15,6 +15,8 @@ WILD = 49.0
 # An error is put down to a new input if the function need only be this steep to explain it, in
 # standard deviations of the target for each half-width of the inputs.
 STEEPNESS = 2.0
+# A spike in a measured signal spoils up to this many samples, where its past values are inputs.
+ECHOES = 8
 
 
 @dataclass
@@ -33,7 +35,7 @@ class Quarantine:
 
     Attributes:
         spread: (m,) the targets' standard deviations.
-        held: The samples that wait: one, or the two that a spike in a measured state spoils.
+        held: The samples that wait: one, or the several that a spike in a measured signal spoils.
         rejected: The latest that were dropped. A like error at a like input is no glitch.
     """
 
@@ -42,11 +44,18 @@ class Quarantine:
     rejected: list[Suspect] = field(default_factory=list)
 
     def detains(
-        self, x: Array, y: list[float], errors: list[float], ratios: list[float], store: Store
+        self,
+        x: Array,
+        y: list[float],
+        errors: list[float],
+        ratios: list[float],
+        store: Store,
+        inside: bool,
     ) -> bool:
         """Whether a sample must wait. If not, those still in `held` are to be learned with it.
 
-        `ratios` (m,) are the squared errors over the usual ones.
+        `ratios` (m,) are the squared errors over the usual ones, and `inside` says whether x lies
+        within the range of the inputs so far.
         """
         sample = Suspect(x.copy(), y, errors, ratios.index(max(ratios)))
         waits = ratios[sample.output] > WILD
@@ -55,7 +64,9 @@ class Quarantine:
         else:
             output = self.held[0].output
             likeness = errors[output] / self.held[0].errors[output]
-            if waits:
+            if self._echoes(output) and (waits or not inside):
+                waits = True
+            elif waits:
                 waits = len(self.held) == 1 and not 0.2 < likeness < 20
             elif ratios[output] < WILD / 4 or likeness < 0 or len(self.held) > 1:
                 _log.info("Dropped %d wild samples as a glitch", len(self.held))
@@ -63,6 +74,11 @@ class Quarantine:
         if waits:
             self.held.append(sample)
         return waits
+
+    def _echoes(self, output: int) -> bool:
+        """Whether the held errors went out and back, so that a spike may linger in the inputs."""
+        held = self.held
+        return 1 < len(held) < ECHOES and held[1].errors[output] / held[0].errors[output] < 0
 
     def _is_unexplained(self, sample: Suspect, X: Array) -> bool:
         error, half = sample.errors[sample.output], half_widths(X)
@@ -72,17 +88,3 @@ class Quarantine:
             and np.linalg.norm((sample.x - before.x) / half) < 4 * gap
             for before in self.rejected
         )
-
-
-def in_batch(X: Array, Y: Array, errors: Array) -> np.ndarray:
-    """Indices of the few rows whose leave-one-out `errors` (n, m) show them to be glitches."""
-    few, half, found = min(2 + len(X) // 200, 50), half_widths(X), set()
-    for y, sizes in zip(Y.T, np.abs(errors).T, strict=True):
-        order = np.argsort(-sizes)
-        usual, spread = np.mean(sizes[order[few:]] ** 2), y[order[few:]].std()
-        for row in order[:few][sizes[order[:few]] ** 2 > 2 * WILD * usual + (0.03 * spread) ** 2]:
-            gaps = distances(X[[row]], X, half)[0]
-            gaps[row] = np.inf
-            if abs(y[row] - y[gaps.argmin()]) > STEEPNESS * spread * gaps.min():
-                found.add(row)
-    return np.array(sorted(found), dtype=np.intp)

@@ -123,6 +123,10 @@ class Store:
         rows = np.vstack([self.table[self.start : self.end], new])
         self._hold(rows[-self.window :] if self.window else self._thinned(rows, CAPACITY))
 
+    def drop(self, rows: np.ndarray) -> None:
+        """Remove these rows of `samples()`."""
+        self._hold(np.delete(self.table[self.start : self.end], rows, axis=0))
+
     def discount(self, before: int, factor: float) -> None:
         """Multiply the weights of the samples numbered below `before`."""
         self.table[self.table[:, -1] < before, -2] *= factor
@@ -161,6 +165,17 @@ def distances(A: Array, B: Array, half: Array) -> Array:
     A, B = (A - B[-1]) / half, (B - B[-1]) / half
     squares = np.vecdot(A, A)[:, None] + np.vecdot(B, B) - 2 * np.einsum("ik,jk->ij", A, B)
     return np.sqrt(np.maximum(squares, 0.0))
+
+
+def in_range(A: Array, B: Array) -> np.ndarray:
+    """(len(A),) whether each row of A lies in the box around the rows of B."""
+    return ((B.min(axis=0) <= A) & (B.max(axis=0) >= A)).all(axis=1)
+
+
+def surrounded(A: Array, nearest: Array, B: Array, half: Array) -> np.ndarray:
+    """(len(A),) whether any row of B lies beyond each row of A, as seen from its `nearest` in B."""
+    outward = (A - nearest) / half**2
+    return ((B - B[-1]) @ outward.T).max(axis=0) >= np.vecdot(A - B[-1], outward)
 
 
 def representatives(Z: Array, weights: Array, size: int) -> np.ndarray:

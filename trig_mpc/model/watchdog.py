@@ -1,23 +1,22 @@
-"""Noticing that the plant has changed, as opposed to having reached a region that is new."""
+"""Noticing that the errors have grown and stayed large."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import truediv
-
-import numpy as np
 
 from .._arrays import Array
 from .bank import Bank
 from .basis import TrigBasis
-from .glitches import STEEPNESS
-from .store import Samples, distances, half_widths
+from .changes import Suspicion
 
 # All in units of the usual squared error. Past the first, a sample opens a run. Its score gains
 # each squared error, at most `_CLIP`, less `_DRIFT`, so an alarm takes 16 samples or more.
 OPENS, _CLIP, _DRIFT, _ALARM = 9.0, 12.0, 3.0, 140.0
 _WARM_UP = 12
 _RATE = 0.02
-_PROBES = 20
+# A suspicion is judged again this many samples after its alarm, since a path may take a while to
+# pass near old samples.
+_HEARINGS = (30, 60, 120)
+_CALM = 300
 
 
 @dataclass
@@ -46,6 +45,8 @@ class Watchdog:
         recent: (m,) a quicker one, which lets `usual` fall fast while the model improves.
         least: (m,) a floor under `usual`: smaller errors are never remarkable.
         count: The number of samples in `usual`.
+        alarmed: The sample count at the last alarm.
+        pending: A suspicion that is not yet settled, with each sample count at which to judge it.
     """
 
     usual: list[float]
@@ -53,6 +54,8 @@ class Watchdog:
     least: list[float]
     count: int = 0
     run: Run | None = None
+    alarmed: int = 0
+    pending: list[tuple[int, Suspicion]] = field(default_factory=list)
 
     def ratios(self, squares: list[float]) -> list[float]:
         """(m,) error²/(1 + leverage) over the usual one; zero while that is unknown."""
@@ -70,8 +73,8 @@ class Watchdog:
 
     def follow(
         self, x: Array, y: list[float], leverages: list[float], estimator: Bank, now: int
-    ) -> int | None:
-        """Open or extend the run. Returns the output whose errors have stayed large, if any."""
+    ) -> Suspicion | None:
+        """Open or extend the run, and close it with an alarm if the errors have stayed large."""
         m = len(y)
         if self.run is None:
             usual = list(map(max, self.usual, self.least))
@@ -82,36 +85,19 @@ class Watchdog:
             ratio = error * error / ((1 + leverages[i]) * run.usual[i])
             run.scores[i] = max(run.scores[i] + min(ratio, _CLIP) - _DRIFT, 0.0)
         worst = max(run.scores)
-        self.run = run if worst else None
-        return run.scores.index(worst) if worst > _ALARM else None
-
-    def verdict(self, output: int, samples: Samples) -> tuple[int, float] | None:
-        """Close the run. If it contradicts older samples at like inputs, the plant has changed.
-
-        Returns:
-            None, or the number of the first changed sample and the total weight that the older
-            ones deserve: so little that their error counts no more than some noise.
-        """
-        assert self.run is not None
-        run, self.run = self.run, None
-        before = samples.times < run.starts[output]
-        old, new = samples[before & (samples.weights > 1e-3)], samples[~before]
-        if len(old) < _WARM_UP or len(new) < 2:
+        self.run = run if 0 < worst <= _ALARM else None
+        if worst <= _ALARM:
             return None
-        half = half_widths(samples.X)
-        stride = np.median(np.linalg.norm(np.diff(new.X, axis=0) / half, axis=1))
-        new = new[:: math.ceil(len(new) / _PROBES)]
-        apart = distances(new.X, old.X, half)
-        neighbours, gaps = old[apart.argmin(axis=1)], apart.min(axis=1)
-        spacing = np.median(np.partition(distances(neighbours.X, old.X, half), 1)[:, 1])
-        errors, residuals = (
-            np.abs(part.Y[:, output] - run.basis.evaluate(part.X) @ run.weights[output])
-            for part in (new, neighbours)
-        )
-        steepest = 2 * STEEPNESS * max(old.Y[:, output].std(), np.ptp(samples.Y[:, output]) / 4)
-        # An input is familiar if it lies among the old ones, and not on a path that runs beside
-        # them; or if no plausible slope could explain its error by the gap.
-        familiar = (gaps <= min(2 * spacing, 0.7 * stride)) | (errors > steepest * gaps)
-        if familiar.mean() < 0.6 or np.median(errors[familiar]) < 2.5 * residuals[familiar].mean():
-            return None
-        return run.starts[output], 50 * run.usual[output] / float(np.mean(errors**2))
+        i = run.scores.index(worst)
+        calm, self.alarmed = run.starts[i] - self.alarmed > _CALM, now
+        suspicion = Suspicion(i, run.starts[i], run.basis, run.weights[i], run.usual[i], calm)
+        self.pending = self.pending or [(now + wait, suspicion) for wait in _HEARINGS]
+        return suspicion
+
+    def recall(self, now: int) -> Suspicion | None:
+        """The pending suspicion, if it is due to be judged again."""
+        return self.pending.pop(0)[1] if self.pending and now >= self.pending[0][0] else None
+
+    def settle(self) -> None:
+        """Drop every suspicion, since the model that they were measured against is gone."""
+        self.run, self.pending = None, []
