@@ -18,7 +18,7 @@ def calibrated_radius(
     return np.sqrt(square + np.minimum(square * leverage, reach * reach))
 
 
-def next_quantile(quantile: float, missed: bool, delta: float, rate: float) -> float:
+def next_quantile(quantile: float, missed: float, delta: float, rate: float) -> float:
     """One step of log q += rate·(miss − δ).
 
     Summed over T steps, the share of misses is δ + log(q_T / q_0) / (rate·T), whatever the data.

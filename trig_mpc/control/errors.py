@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Array
-from ..bounds.calibration import gaussian_quantile
+from ..bounds.calibration import gaussian_quantile, next_quantile
 from ..model.calibrated import Calibrated, Calibration
 
-_RATE, _LATER_RATE = 0.03, 0.1
+_RATE, _LATER_RATE, _SINGLE_RATE = 0.03, 0.1, 0.07
 # The filter's gain moves between these. The room above one, and the drift, keep it from
 # filtering on errors that are uncorrelated.
 _LEAST_GAIN, _MOST_GAIN, _GAIN_DRIFT = 0.25, 1.3, 0.1
@@ -40,6 +40,8 @@ class Errors:
         correlation: Of each error with the next.
         gain: How much of an error to take as real; above one, all of it. Infinite for never.
         later: The recent mean square error of the term as planned some steps before.
+        single: The q that one state's error passes in a share δ of steps. Errors have heavy tails,
+            so with many states it is far below the joint q.
     """
 
     calibration: Calibration
@@ -47,16 +49,27 @@ class Errors:
     correlation: list[float]
     gain: list[float]
     later: Array
+    single: float
 
     @classmethod
     def start(cls, delta: float, floor: Array, *, filtering: bool) -> "Errors":
         n, gain = len(floor), _MOST_GAIN if filtering else math.inf
         calibration = Calibrated(delta, floor.tolist()).start(n)
-        return cls(calibration, [0.0] * n, [0.0] * n, [gain] * n, np.zeros(n))
+        return cls(calibration, [0.0] * n, [0.0] * n, [gain] * n, np.zeros(n), gaussian_quantile(delta))
 
     def observe(self, errors: list[float], leverages: list[float]) -> None:
         """See a step's errors, and the learner's leverages there."""
         state = self.calibration
+        misses = [
+            error * error > self.single**2 * scale * (1 + leverage)
+            for error, leverage, scale, floor in zip(
+                errors, leverages, state.scale, state.floor, strict=True
+            )
+            if abs(error) > floor
+        ]
+        if misses and state.count > 1:
+            moved = next_quantile(self.single, sum(misses) / len(misses), state.delta, _SINGLE_RATE)
+            self.single = max(moved, state.least_quantile)
         state.observe(errors, leverages)
         for i, error in enumerate(errors):
             deviation = math.sqrt(state.scale[i] * (1 + leverages[i])) + state.floor[i]
@@ -101,10 +114,9 @@ class Errors:
         The tube holds all states on both sides, which is more than a few one-sided limits need.
         """
         state = self.calibration
-        noisy = sum(scale > floor**2 for scale, floor in zip(state.scale, state.floor, strict=True))
-        return _quantile_ratio(state.delta, max(n_near, 1), max(noisy, 1))
+        return min(self.single * _surcharge(state.delta, max(n_near, 1)) / state.quantile, 1.0)
 
 
 @lru_cache(maxsize=256)
-def _quantile_ratio(delta: float, few: int, many: int) -> float:
-    return min(gaussian_quantile(delta, few) / gaussian_quantile(delta, many), 1.0)
+def _surcharge(delta: float, count: int) -> float:
+    return gaussian_quantile(delta, count) / gaussian_quantile(delta)

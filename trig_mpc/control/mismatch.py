@@ -19,6 +19,8 @@ from .trust import LAG, Trust, blend
 LARGEST = 1e30
 # The learner's first forecasts are little more than a mean, and are not held against it.
 _GRACE = 12
+# A share of the learner's own reach. Feedback and replanning deal with what a far stage misses.
+_REACH = 0.5
 
 
 class Forecast(NamedTuple):
@@ -87,6 +89,14 @@ class Mismatch:
             own = self.errors.calibration
             own.scale, own.recent = scale, scale.copy()
             own.count, own.quantile = state.count, state.quantile
+            self.errors.single = state.quantile
+            self._take_reach()
+
+    def _take_reach(self) -> None:
+        """Off the data, the term isn't taken to be off by much more than its own spread."""
+        if isinstance(state := self.learner.tube_state, Calibration):
+            reach = _REACH * self.everywhere(np.array(state.reach))
+            self.errors.calibration.reach = reach.tolist()
 
     def interrupt(self) -> None:
         """The next sample won't follow from the last."""
@@ -103,6 +113,8 @@ class Mismatch:
         assert update is not None
         leverage = self.everywhere(sample.forecast.leverage[0])
         self.errors.observe(sample.error.tolist(), leverage.tolist())
+        if update.tuning:
+            self._take_reach()
         if not self.certified:
             self._judge(sample.forecast, inputs, target)
             if not update.glitch:

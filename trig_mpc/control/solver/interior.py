@@ -10,6 +10,7 @@ from .kkt import Derivatives
 from .staircase import Staircase
 
 _OPTIONS = {"eps_duality_gap_abs": 1e-9, "max_iter": 120, "preconditioner_scale_cost": True}
+_LEAST_ROOM = 1e-6
 
 
 class InteriorStep:
@@ -24,7 +25,7 @@ class InteriorStep:
         a_row = np.concatenate([row[self._j] - n, m + np.arange(n_copied), elastic.slack_row])
         a_column = np.concatenate([column[self._j], elastic.copied, n + np.arange(n_slacks)])
         self._a_order = np.lexsort((a_row, a_column))
-        self._a_constant = np.append(np.ones(n_copied), elastic.slack_sign)
+        self._copies = np.ones(n_copied)
         size = n + n_slacks
         shapes = {
             "h": ca.Sparsity.triplet(size, size, row[self._h].tolist(), column[self._h].tolist()),
@@ -53,10 +54,14 @@ class InteriorStep:
         row_upper = (row_upper - values[elastic.entry]) / row_unit
         # PIQP prints a warning for a row with no finite side.
         row_upper[np.isinf(row_lower) & np.isinf(row_upper)] = 1e4
+        # PIQP stalls on a box with no interior, so a slack without room is taken off its row.
+        roomy = upper[n:] > _LEAST_ROOM * x_unit[n:]
+        upper[n:] = np.where(roomy, upper[n:], x_unit[n:])
+        slopes = jacobian * unit[j_column] / unit[j_row]
         x, _, of_rows, of_variables = self._qp(
             nonzeros[self._h] * unit[row[self._h]] * unit[column[self._h]] / cost_scale,
             np.append(gradient, elastic.prices(stairs)) * x_unit / cost_scale,
-            np.append(jacobian * unit[j_column] / unit[j_row], self._a_constant)[self._a_order],
+            np.concatenate([slopes, self._copies, elastic.slack_sign * roomy])[self._a_order],
             row_lower,
             row_upper,
             lower / x_unit,
