@@ -61,7 +61,7 @@ def test_derivatives_match_differences():
     [
         (([],), "domain must be one"),
         (([(1, 1)],), "domain is empty"),
-        (([(0, np.nan)],), "domain is empty"),
+        (([(0, np.nan)],), "domain holds nan"),
         (([(0, np.inf)],), "unbounded"),
         (([(0, 1)], 10**9), "n_features .* limit"),
         (([(0, 1)] * 5, 4), "n_features=4"),

@@ -113,6 +113,50 @@ def test_columns_are_matched_by_name():
         model.predict(inputs.rename(columns={"v": "w"}))
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("column", [ca.DM, lambda v: np.reshape(v, (-1, 1))])
+@pytest.mark.parametrize("targets", [y, Y])
+def test_a_column_is_one_sample_even_as_the_first(column, targets):
+    model, twin = tm.TrigRidge(), tm.TrigRidge().update(X[:9], targets[:9])
+    for x, target in zip(X[:9], targets, strict=False):
+        model.update(column(x), column(target))
+    np.testing.assert_allclose(model.predict(X).ravel(), twin.predict(X).ravel())
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_batch_may_be_casadi_numbers_one_sample_or_none():
+    expected = tm.TrigRidge().fit(X, Y).predict(X)
+    np.testing.assert_allclose(tm.TrigRidge().fit(ca.DM(X), ca.DM(Y)).predict(X), expected)
+    model = tm.TrigRidge().fit_chunks([([], []), (X, Y)]).update([], np.zeros((0, 3)))
+    np.testing.assert_allclose(model.predict(X), expected)
+    assert tm.TrigRidge().fit([0.5], [1.0]).predict([0.1, 0.2]).tolist() == [1.0, 1.0]
+
+
+def test_labelled_rows_are_matched_by_name():
+    inputs = pd.DataFrame(X, columns=["p", "v"])
+    model, swapped = tm.TrigRidge().fit(inputs, y), inputs[["v", "p"]]
+    tuples = list(swapped.itertuples(index=False))
+    assert model.predict(tuples[3]) == pytest.approx(model.predict(X[3]))
+    for rows in tuples, [row for _, row in swapped.iterrows()]:
+        np.testing.assert_allclose(model.predict(rows), model.predict(X))
+
+
+def test_a_new_fit_keeps_the_order_that_an_export_relies_on():
+    inputs, targets = pd.DataFrame(X, columns=["p", "v"]), pd.DataFrame(Y, columns=list("abc"))
+    model = tm.TrigRidge(DOMAIN).fit(inputs, targets)
+    exported, expected = model.to_casadi(), model.predict(X[0])
+    model.fit(inputs[["v", "p"]], targets[list("cab")])
+    np.testing.assert_allclose(exported(X[0], model.parameters).full().ravel(), expected, atol=1e-6)
+
+
+def test_a_tube_with_values_for_each_output_sets_their_number():
+    basis = KINDS["basis"]["basis"]
+    model = tm.TrigRidge(basis=basis, tube=tm.Certified(noise=0.1, norm=[1.0, 3.0]))
+    prior = np.sqrt(basis(X[0]) ** 2 @ basis.spectrum)
+    np.testing.assert_allclose(model.radius(X[0], noise=False), [prior, 3 * prior])
+    assert model.to_casadi().size_out(0) == (2, 1)
+
+
 def spoiled(array, value):
     return np.where(np.arange(len(array)).reshape(-1, *[1] * (array.ndim - 1)) == 41, value, array)
 
@@ -126,6 +170,13 @@ def spoiled(array, value):
         (lambda m: m.fit(spoiled(X, np.inf), y), ValueError, "X holds inf in row 41"),
         (lambda m: m.fit(X, spoiled(y, 1e200)), ValueError, "limit .* row 41"),
         (lambda m: m.fit_chunks([(X, y), (X, spoiled(y, np.nan))]), ValueError, "chunk 1.*row 41"),
+        (lambda m: m.fit(X, np.ma.masked_equal(y, y[41])), ValueError, "y holds nan in row 41"),
+        (lambda m: m.fit([*X[:41].tolist(), [1.0]], y[:42]), ValueError, "X has shape .* row 41"),
+        (lambda m: m.fit(spoiled(X.astype(object), "n/a"), y), TypeError, "X, .* row 41"),
+        (lambda m: m.fit(X, pd.Series(spoiled(y, pd.NA))), TypeError, "y, .* row 41"),
+        (lambda m: m.predict(ca.SX.sym("x", 2)), TypeError, "to_casadi"),
+        (lambda m: m.save(3), TypeError, "path must"),
+        (lambda m: m.fit_chunks(5), TypeError, "pairs"),
         (lambda m: m.fit_chunks([X]), TypeError, "pairs"),
         (lambda m: m.fit(X[:0], y[:0]), ValueError, "no samples"),
         (lambda m: m.update([1.0, 2.0, 3.0], 1.0), ValueError, "takes 2 inputs"),
@@ -149,6 +200,7 @@ def test_bad_data_are_refused_and_change_nothing(call, error, message):
     ("settings", "message"),
     [
         ({"domain": []}, "domain"),
+        ({"domain": [(0, np.nan)]}, "domain holds nan"),
         ({"domain": [(2, 1)]}, "domain is empty"),
         ({"domain": [(0, 1)] * 1000}, "inputs .* limit"),
         ({"domain": [(0, 1)], "basis": KINDS["basis"]["basis"]}, "domain has 1"),

@@ -32,11 +32,11 @@ def non_negative(**values: Any) -> None:
             raise ValueError(f"{name} must be finite and not negative, got {value}")
 
 
-def probability(delta: Any) -> None:
+def probability(delta: Any, name: str = "delta") -> None:
     """Require a failure probability strictly between 0 and 1."""
-    if not 0 < _number(delta, "delta") < 1:
+    if not 0 < _number(delta, name) < 1:
         raise ValueError(
-            f"delta is the probability of failure and must lie in (0, 1), got {delta}; "
+            f"{name} is the probability of failure and must lie in (0, 1), got {delta}; "
             "for 95% confidence pass 0.05"
         )
 

@@ -22,7 +22,6 @@ from .store import Samples, Store
 from .watchdog import OPENS, Watchdog
 
 _log = logging.getLogger(__name__)
-_log.addHandler(logging.NullHandler())
 
 # Batches of these sizes are searched for badly predicted rows. In longer ones they weigh little.
 _SCREENED = range(30, 100_001)

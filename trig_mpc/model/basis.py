@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg.blas import dgemv, dscal
 
-from .._arrays import Array, Indices, as_floats, require_finite
-from .inputs import MAX_FEATURES, MAX_INPUTS, as_count, as_domain, as_rows, check_room
-from .lattice import lowest_frequencies
+from .._arrays import Array, Indices
+from . import recipes
+from .inputs import as_rows
 from .waves import AMPLITUDE, write_harmonics, write_waves
 
 Spans = list[tuple[int, slice]]
@@ -50,7 +50,7 @@ class TrigBasis:
 
     def __post_init__(self) -> None:
         for array in (self.lattice, self.period, self.center, self.spectrum, self.linear):
-            array.setflags(write=False)
+            _frozen(array)
 
     @classmethod
     def tuned(
@@ -85,19 +85,7 @@ class TrigBasis:
                 number, or one for each input. Left out, it is a third of each range.
             periodic: Indices of the inputs, such as angles, whose range is one period.
         """
-        low, high = as_domain(domain, open_ends=False).T
-        wraps = _as_mask(periodic, len(low))
-        linear = np.flatnonzero(~wraps)
-        check_room(as_count(n_features, "n_features", MAX_FEATURES), len(linear))
-        period = np.where(wraps, 1, 2) * (high - low)
-        lengths = (high - low) / 3 if lengthscale is None else lengthscale
-        steps = 2 * np.pi * _positive(lengths, "lengthscale", len(low), "input") / period
-        count = (n_features - 1 - len(linear)) // 2
-        lattice = lowest_frequencies(steps, count)
-        density = -(2.5 + len(low) / 2) * np.log(5 + ((lattice * steps) ** 2).sum(axis=1))
-        waves = np.tile(np.exp(np.maximum(density - density[:1], -200)), 2)
-        spectrum = np.concatenate([waves / waves.sum(), np.ones(1 + len(linear))])
-        return cls(lattice, period, (low + high) / 2, spectrum, True, linear)
+        return cls(*recipes.matern(domain, n_features, lengthscale, periodic))
 
     @classmethod
     def periodic(cls, period: Any, harmonics: Any, spectrum: Any) -> "TrigBasis":
@@ -109,13 +97,7 @@ class TrigBasis:
                 the constant 1, as the last feature.
             spectrum: The λ of each feature, or one number for all.
         """
-        lattice = _as_lattice(harmonics)
-        period = _positive(period, "period", lattice.shape[1], "input")
-        waves = lattice[lattice.any(axis=1)]
-        constant = len(waves) < len(lattice)
-        size = as_count(2 * len(waves) + constant, "the number of features", MAX_FEATURES)
-        spectrum = _positive(spectrum, "spectrum", size, "feature")
-        return cls(waves, period, np.zeros(len(period)), spectrum, constant, np.zeros(0, np.intp))
+        return cls(*recipes.fourier(period, harmonics, spectrum))
 
     @property
     def n_inputs(self) -> int:
@@ -141,14 +123,14 @@ class TrigBasis:
     def frequencies(self) -> Array:
         """(E, d) angular frequency of each feature; zero for the constant and linear terms."""
         waves = np.tile(2 * np.pi * self.lattice / self.period, (2, 1))
-        return np.vstack([waves, np.zeros((self.n_features - len(waves), self.n_inputs))])
+        return _frozen(np.vstack([waves, np.zeros((self.n_features - len(waves), self.n_inputs))]))
 
     @cached_property
     def slopes(self) -> Array:
         """(E, d) gradient of each linear term; zero for the other features."""
         slopes = np.zeros((self.n_features, self.n_inputs))
         slopes[self.n_features - len(self.linear) :] = np.diag(4 / self.period)[self.linear]
-        return slopes
+        return _frozen(slopes)
 
     @cached_property
     def orthonormal(self) -> bool:
@@ -278,37 +260,6 @@ class TrigBasis:
         )
 
 
-def _positive(value: Any, name: str, size: int, each: str) -> Array:
-    values = as_floats(value, name)
-    if values.shape not in ((), (1,), (size,)):
-        raise ValueError(
-            f"{name} must be one number, or one for each {each} ({size}); got shape {values.shape}"
-        )
-    if not (np.isfinite(values) & (values > 0)).all():
-        raise ValueError(f"{name} must be positive and finite, got {values}")
-    return np.broadcast_to(values, size).copy()
-
-
-def _as_lattice(harmonics: Any) -> Indices:
-    if hasattr(harmonics, "__len__"):
-        as_count(len(harmonics), "the number of harmonics", MAX_FEATURES // 2)
-    values = as_floats(harmonics, "harmonics")
-    if values.ndim not in (1, 2):
-        raise ValueError(
-            f"harmonics must be a list such as [1, 2, 3], or (F, d) for d inputs; got {harmonics!r}"
-        )
-    require_finite(values, "harmonics")
-    if (values != np.round(values)).any() or (np.abs(values) > 2**31).any():
-        raise ValueError("harmonics must be whole numbers below 2³¹; change period to suit them")
-    lattice = values.reshape(len(values), -1).astype(np.intp)
-    as_count(lattice.shape[1], "the number of inputs (columns of harmonics)", MAX_INPUTS)
-    return lattice
-
-
-def _as_mask(periodic: Sequence[int], n_inputs: int) -> np.ndarray:
-    indices = np.atleast_1d(periodic)
-    if indices.size and (indices.dtype.kind not in "iu" or not set(indices) <= {*range(n_inputs)}):
-        raise ValueError(
-            f"periodic must list indices of inputs, from 0 to {n_inputs - 1}; got {periodic!r}"
-        )
-    return np.isin(np.arange(n_inputs), indices)
+def _frozen(array: np.ndarray) -> np.ndarray:
+    array.setflags(write=False)
+    return array

@@ -51,6 +51,10 @@ class Calibrated(TubeSpec):
         object.__setattr__(self, "delta", float(self.delta))
         object.__setattr__(self, "floor", tuple(floor.tolist()) if floor.ndim else float(floor))
 
+    @property
+    def n_outputs(self) -> int:
+        return np.size(self.floor)
+
     def check(self, *, n_outputs: int | None, **_: Any) -> None:  # type: ignore[override]
         if n_outputs and np.size(self.floor) not in (1, n_outputs):
             raise ValueError(

@@ -55,8 +55,8 @@ class Certified(TubeSpec):
                 "points between them. Certified.from_simulator or from_smoothness finds one"
             )
         probability(self.delta)
-        if self.risk is not None and not 0 < self.risk < 1:
-            raise ValueError(f"risk is a probability and must lie in (0, 1), got {self.risk}")
+        if self.risk is not None:
+            probability(self.risk, "risk")
         object.__setattr__(self, "delta", float(self.delta))
         for name in ("noise", "norm", "misfit", "unlearned"):
             object.__setattr__(self, name, _as_sizes(getattr(self, name), name))
@@ -117,6 +117,10 @@ class Certified(TubeSpec):
         norm, misfit = smooth(basis, *sizes, _as_sizes(noise, "noise"), safety, n_samples)
         return cls(noise=noise, norm=norm, misfit=misfit, local=True, **options)
 
+    @property
+    def n_outputs(self) -> int:
+        return max(map(np.size, (self.noise, self.norm, self.misfit)))
+
     def check(
         self,
         *,
@@ -136,7 +140,7 @@ class Certified(TubeSpec):
                 "Certified can't be used with forgetting or a window: its proof needs one "
                 "unchanging function and every sample; drop that option, or use Calibrated()"
             )
-        self._per_output(n_outputs or max(map(np.size, (self.noise, self.norm, self.misfit))))
+        self._per_output(n_outputs or self.n_outputs)
 
     def start(self, n_outputs: int) -> "Certificate":
         return Certificate(self.delta, *self._per_output(n_outputs))

@@ -15,7 +15,6 @@ from ..bounds.evidence import RidgePath, ridge_weights
 from ..bounds.tradeoff import expected_error_gamma, gamma_a, gamma_b, inside_norm
 
 _log = logging.getLogger(__name__)
-_log.addHandler(logging.NullHandler())
 
 
 class GammaRule(ABC):

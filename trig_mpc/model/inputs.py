@@ -58,15 +58,17 @@ def as_domain(domain: Any, *, open_ends: bool) -> Array:
     if box.size == 0 or box.ndim != 2 or box.shape[1] != 2:
         raise ValueError(f"{advice}; got {'nothing' if box.size == 0 else f'shape {box.shape}'}")
     as_count(len(box), "the number of inputs in domain", MAX_INPUTS)
-    for index, (low, high) in enumerate(box):
-        if not low < high:
+    for index, (low, high) in enumerate(box.tolist()):
+        if math.isnan(low) or math.isnan(high):
+            raise ValueError(f"domain holds nan for input {index}; give a number for each end")
+        if not max(low, -MAX_MAGNITUDE) < min(high, MAX_MAGNITUDE):
             raise ValueError(
                 f"domain is empty for input {index}: ({low}, {high}); give low < high, "
                 "with some width even for an input that stays constant"
             )
-        if not open_ends and not math.isfinite(high - low):
+        if not open_ends and max(-low, high) >= MAX_MAGNITUDE:
             raise ValueError(f"domain is unbounded for input {index}; a basis needs finite ends")
-    return box
+    return np.where(np.abs(box) < MAX_MAGNITUDE, box, np.copysign(np.inf, box))
 
 
 def _open_pair(pair: Any) -> Any:
@@ -87,11 +89,44 @@ def require_usable(array: Array, name: str) -> None:
         )
 
 
+def is_casadi(value: Any) -> bool:
+    """Whether `value` is a CasADi number. It has no 1-D arrays: its vectors are columns."""
+    return type(value).__name__.startswith("DM")
+
+
+def as_data(value: Any, name: str) -> Array:
+    """Samples as floats, with NaN for masked entries. A refusal names the first bad row."""
+    if isinstance(value, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(value), np.nan, as_floats(value.data, name))
+    if type(value).__name__ in ("SX", "MX"):
+        raise TypeError(f"{name} must hold numbers, not CasADi symbols; for those use to_casadi()")
+    try:
+        return as_floats(value, name)
+    except TypeError:
+        rows = value.to_numpy() if hasattr(value, "to_numpy") else value
+        if isinstance(rows, list | tuple) or (isinstance(rows, np.ndarray) and rows.ndim):
+            _refuse_first_bad(rows, name)
+        raise
+
+
+def _refuse_first_bad(rows: Any, name: str) -> None:
+    shape = None
+    for number, row in enumerate(rows):
+        entries = as_floats(row, f"{name}, which is faulty in row {number},")
+        if entries.shape != (shape := entries.shape if shape is None else shape):
+            raise ValueError(
+                f"{name} has shape {entries.shape} in row {number}, but {shape} before it; "
+                "give every row the same number of entries"
+            ) from None
+
+
 def as_rows(value: Any, n_inputs: int | None, name: str = "X") -> tuple[Array, bool]:
     """Inputs as (n, d), and whether they were given as one sample with no first axis."""
-    array = as_floats(value, name)
-    if array.ndim == 2 and array.shape == (n_inputs, 1) and type(value).__name__.startswith("DM"):
-        array = array[:, 0]  # CasADi has no 1-D arrays: its vectors are columns.
+    array = as_data(value, name)
+    if array.shape == (n_inputs, 1) and is_casadi(value):
+        array = array[:, 0]
+    if array.shape == (0,) and n_inputs:
+        array = array.reshape(0, n_inputs)
     single = array.ndim < 2 and (n_inputs != 1 or array.size == 1)
     rows = array if array.ndim >= 2 else array.reshape((1, -1) if single else (-1, 1))
     if rows.ndim == 2 and n_inputs not in (1, None) and rows.shape == (n_inputs, 1):

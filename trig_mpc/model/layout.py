@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, as_floats
-from .inputs import MAX_MAGNITUDE, as_rows, require_usable
+from .._arrays import Array
+from .inputs import MAX_MAGNITUDE, as_data, as_rows, is_casadi, require_usable
 
 # Smaller chunks are gathered up to this many rows, since each batch costs a solve.
 _BATCH_ROWS = 50_000
@@ -80,19 +80,24 @@ def batches(
     chunks: Iterable[Any], layout: Layout, progress: bool
 ) -> Iterator[tuple[Array, Array, Layout]]:
     """Checked batches of inputs and targets, each with the layout so far."""
+    if not isinstance(chunks, Iterable):
+        raise TypeError(f"chunks must yield pairs (X, y), but is a {type(chunks).__name__}")
     if progress:
         from tqdm import tqdm  # Importing it is slow.
 
         chunks = tqdm(chunks, desc="fit", unit="chunk", delay=2.0)
     waiting: list[Array] = []
-    count = 0
+    count, first = 0, True
     for number, chunk in enumerate(chunks):
         if not isinstance(chunk, tuple | list) or len(chunk) != 2:
             raise TypeError(f"chunks must yield pairs (X, y), but got a {type(chunk).__name__}")
+        if all(isinstance(part, list) and not part for part in chunk):
+            continue
         try:
-            X, Y, layout = layout.samples(chunk[0], chunk[1], "X", first=number == 0)
+            X, Y, layout = layout.samples(chunk[0], chunk[1], "X", first=first)
         except (TypeError, ValueError) as error:
             raise type(error)(f"in chunk {number}, {error}" if number else str(error)) from None
+        first = first and not len(X)
         if len(X) >= _BATCH_ROWS and not waiting:
             yield X, Y, layout
             continue
@@ -114,10 +119,15 @@ def _as_samples(
     X: Any, y: Any, n_inputs: int | None, n_outputs: int | None, name: str = "X"
 ) -> tuple[Array, Array, bool]:
     """Inputs (n, d) and targets (n, m), and whether `y` had no axis for its outputs."""
-    targets = as_floats(y, "y")
-    if n_inputs is None and name == "X" and np.ndim(X) == 1 and targets.shape[:1] == (len(X),):
-        n_inputs = 1  # To `fit`, as many values as targets are a batch of one input.
-    rows, single = as_rows(X, n_inputs, name)
+    inputs, targets = as_data(X, name), as_data(y, "y")
+    size, shape, batch = inputs.shape[:1], targets.shape, name == "X"
+    if batch and n_inputs in (None, 1) and inputs.ndim == 1 and targets.shape[:1] == size:
+        inputs = inputs[:, None]  # To `fit`, as many values as targets are a batch of one input.
+    elif inputs.shape[1:] == (1,) and n_inputs in (None, *size) and not batch:
+        one_for_each = inputs.shape[0] == 1 or targets.shape[:1] == size
+        # A column is one sample, unless it can be a batch of one input.
+        inputs = inputs[:, 0] if is_casadi(X) or not one_for_each else inputs
+    rows, single = as_rows(inputs, n_inputs, name)
     flat = targets.ndim < (1 if single else 2)
     if single and targets.ndim < 3 and targets.size in targets.shape:
         targets = targets.reshape(1, -1)
@@ -127,12 +137,12 @@ def _as_samples(
         targets = targets.reshape(-1, 1)
     if targets.ndim != 2 or len(targets) != len(rows) or targets.shape[1] == 0:
         raise ValueError(
-            f"y has shape {np.shape(y)}, but {name} holds {len(rows)} samples; "
+            f"y has shape {shape}, but {name} holds {len(rows)} samples; "
             f"give y as ({len(rows)},), or as ({len(rows)}, m) for m outputs"
         )
     if targets.shape[1] != (n_outputs or targets.shape[1]):
         raise ValueError(
-            f"y has shape {np.shape(y)}, which is {targets.shape[1]} values for each sample, "
+            f"y has shape {shape}, which is {targets.shape[1]} values for each sample, "
             f"but the model has {n_outputs} outputs; give one value for each output, "
             "or build the model with n_outputs=..."
         )
@@ -141,11 +151,14 @@ def _as_samples(
 
 
 def _labels(value: Any, shape: tuple[int, ...]) -> list[str] | None:
-    """The column names of a DataFrame, or the index of a Series that is one row of `shape`."""
+    """The column names of a DataFrame, or those of a labelled row, for data of this shape."""
+    if type(value) in (list, tuple) and value and not np.isscalar(value[0]):
+        return _labels(value[0], (1, shape[1]))
     names = getattr(value, "columns", None)
     names = None if callable(names) else names  # As on a `casadi.DM`.
-    if names is None and type(value).__name__ == "Series" and (1, len(value)) == shape:
-        names = value.index if shape[1] > 1 else None
+    if names is None and shape[0] == 1 < shape[1]:
+        names = value.index if type(value).__name__ == "Series" else getattr(value, "_fields", None)
+        names = names if names is not None and len(names) == shape[1] else None
     return None if names is None else [str(name) for name in names]
 
 
@@ -154,6 +167,8 @@ def _in_order(value: Any, known: list[str] | None, name: str) -> Any:
     if known is None or type(value) is np.ndarray:
         return value
     names = _labels(value, (1, len(known)))
+    if names is not None and type(value) in (list, tuple):
+        return [_in_order(row, known, name) for row in value]
     if names is None or names == known:
         return value
     if sorted(names) != sorted(known) or len(set(known)) < len(known):
@@ -161,4 +176,4 @@ def _in_order(value: Any, known: list[str] | None, name: str) -> Any:
             f"{name} has the columns {names}, but the model learned from {known}; "
             "select those columns, or pass a plain array in that order"
         )
-    return as_floats(value, name)[..., [names.index(label) for label in known]]
+    return as_data(value, name)[..., [names.index(label) for label in known]]

@@ -16,6 +16,11 @@ class TubeSpec(ABC):
 
     delta: float
 
+    @property
+    def n_outputs(self) -> int:
+        """The number of outputs that the settings list values for, or 1 if they suit any."""
+        return 1
+
     def check(
         self,
         *,

@@ -68,9 +68,8 @@ class TrigRidge(Queries):
             domain, basis, n_features, n_outputs, gamma, tube, forgetting, window
         )
         self._learner = None
-        self._layout = Layout(
-            self._settings.n_inputs, self._settings.n_outputs, n_outputs in (None, 1)
-        )
+        m = self._settings.n_outputs
+        self._layout = Layout(self._settings.n_inputs, m, m in (None, 1))
         self._count, self._exported = 0, False
         self._outcome = None
 
@@ -89,6 +88,10 @@ class TrigRidge(Queries):
         learner, count = None, 0
         fixed = self._layout if self._exported else self._settings
         layout = Layout(fixed.n_inputs, fixed.n_outputs)
+        if fixed.n_inputs:  # A domain, a basis or an export goes by the columns' first order.
+            layout = replace(layout, x_names=self._layout.x_names)
+        if self._exported or self._settings.n_outputs:
+            layout = replace(layout, y_names=self._layout.y_names)
         for batch in batches(chunks, layout, progress):
             X, Y, layout = batch
             learner = learner or self._start(X[0], Y[0])
@@ -208,6 +211,7 @@ class TrigRidge(Queries):
         """A function r(x, parameters) with r(x, model.radius_parameters) = radius(x)."""
         from ..symbolic import radius_function
 
+        self._require_tube()
         return radius_function(self._export(final=True))
 
     @property

@@ -53,6 +53,8 @@ class Settings:
             raise TypeError(f"basis must be a TrigBasis, such as for_domain gives; got {basis!r}")
         if tube is not None and not isinstance(tube, TubeSpec):
             raise TypeError(f"tube must be Calibrated(...), Certified(...) or None; got {tube!r}")
+        if n_outputs is None and tube is not None and tube.n_outputs > 1:
+            n_outputs = tube.n_outputs
         positive(forgetting=forgetting)
         if forgetting > 1:
             raise ValueError(f"forgetting must lie in (0, 1], where 1 keeps all; got {forgetting}")

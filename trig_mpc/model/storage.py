@@ -21,7 +21,7 @@ def write(path: FilePath, state: dict[str, Any]) -> None:
     """Write `state` to `path`, which holds either its old contents or the new ones at all times."""
     arrays: list[np.ndarray] = []
     header = json.dumps({"format": FORMAT, "version": VERSION, "state": _encode(state, arrays)})
-    target = Path(path).resolve()
+    target = _as_path(path).resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"path is in the folder {target.parent}, which doesn't exist")
@@ -39,7 +39,7 @@ def write(path: FilePath, state: dict[str, Any]) -> None:
 
 def read(path: FilePath) -> dict[str, Any]:
     """What `write` wrote. Nothing in the file is run, and only this package's classes are built."""
-    with open(path, "rb") as file:
+    with _as_path(path).open("rb") as file:
         try:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
             entries = zipfile.ZipFile(file).infolist()
@@ -59,6 +59,12 @@ def read(path: FilePath) -> dict[str, Any]:
         f"path {os.fspath(path)!r} has format version {version}, but this trig-mpc reads up to "
         f"version {VERSION}; upgrade trig-mpc"
     )
+
+
+def _as_path(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"path must be a file's name, as text or a Path; got {path!r}")
+    return Path(path)
 
 
 _MALFORMED = (
