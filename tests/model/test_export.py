@@ -45,6 +45,21 @@ def test_derivatives_are_right_and_finite_everywhere(model, symbols):
             assert np.isfinite(second.full()).all()
 
 
+@pytest.mark.parametrize(
+    "basis",
+    [None, KINDS["given"]["basis"], tm.TrigBasis.periodic([3, 4], [[1, 0], [2, -1]], 1.0)],
+    ids=["tuned", "for_domain", "periodic"],
+)
+def test_one_output_costs_one_sine_for_each_frequency(basis):
+    model = tm.TrigRidge(DOMAIN, basis=basis, n_features=41).fit(X, Y[:, 0])
+    predict = model.to_casadi()
+    values = predict(POINTS.T, model.parameters).full().ravel()
+    np.testing.assert_allclose(values, model.predict(POINTS), rtol=1e-9, atol=1e-9)
+    steps = [predict.instruction_id(k) for k in range(predict.n_instructions())]
+    count = len(basis.lattice) if basis else 19
+    assert (steps.count(ca.OP_SIN), steps.count(ca.OP_COS)) == (count, 0)
+
+
 def test_an_export_needs_the_number_of_inputs():
     with pytest.raises(ValueError, match="domain="):
         tm.TrigRidge().to_casadi()

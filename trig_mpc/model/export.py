@@ -10,6 +10,7 @@ from .bank import Bank
 from .basis import TrigBasis
 from .estimator import Estimator
 from .radius import TubeState
+from .waves import AMPLITUDE
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,23 @@ class Export:
         """The number of entries that describe the basis."""
         return 0 if self.basis else (4 + self.n_outputs * self.n_frequencies) * self.n_inputs
 
+    @property
+    def phased(self) -> bool:
+        """Whether a frequency's two weights become an amplitude and a phase, to save a cosine.
+
+        Several outputs on a given basis do better to share their sines and cosines.
+        """
+        return self.basis is None or self.n_outputs == 1
+
     def parameters(self, fit: Estimator | Bank | None) -> Array:
-        """The basis, then each output's weights."""
+        """The basis, then each output's weights: if `phased`, amplitudes, phases and the rest."""
         weights = np.zeros((self.n_outputs, self.n_features))
         for output, (estimator, index, slots) in enumerate(self._outputs(fit)):
             weights[output, slots] = estimator.weights_of(index)
+        if self.phased:
+            count = len(self.basis.lattice) if self.basis else self.n_frequencies
+            sines, cosines = weights[:, :count], weights[:, count : 2 * count]
+            sines[:], cosines[:] = AMPLITUDE * np.hypot(sines, cosines), np.arctan2(cosines, sines)
         return np.concatenate([self._layout(fit), weights.ravel()])
 
     def radius_parameters(self, fit: Estimator | Bank | None, tube: TubeState | None) -> Array:
