@@ -37,7 +37,32 @@ def misses(problem, gamma, delta=DELTA):
     return {name: bound < error for name, (bound, error) in pairs.items()}
 
 
-def miss_rates(rng, n_runs, *, n_features, **settings):
+def literature_misses(problem, gamma, noise, epsilon, delta=DELTA):
+    """Likewise for the bounds that the paper compares with, where their assumptions hold."""
+    n, true = len(problem.y), problem.errors(gamma)
+    shared = {"c_k": bounds.kernel_bound(problem.spectrum), "n_samples": n, "delta": delta}
+    known = {"spectrum": problem.spectrum, **shared}
+    bound = bounds.lin_guo_zhou_error(
+        gamma, noise=problem.noise, approximation=true.approximation, **known
+    )
+    missed, scale = {"Lin–Guo–Zhou": bound < true.sample}, None
+    if noise in problems.NOISE_LIMITS:
+        scale = problem.supremum + problem.noise * problems.NOISE_LIMITS[noise](n)
+        least = bounds.smale_zhou_gamma(**shared)
+        bound = bounds.smale_zhou_error(least, max_target=scale, **shared)
+        missed["Smale–Zhou"] = bound < problem.errors(least).sample
+    elif noise == "Gaussian":
+        scale = max(problem.supremum, problem.noise)
+    if scale and not problem.tail:
+        true = problem.errors(bounds.wang_zhou_gamma(epsilon, n_samples=n))
+        log = bounds.wang_zhou_log_error(
+            epsilon, signal=problem.signal, moment_scale=scale, **known
+        )
+        missed["Wang–Zhou"] = log < np.log(max(true.sample, true.overall))
+    return missed
+
+
+def miss_rates(rng, n_runs, *, n_features, noise, decay):
     """The share of runs in which each bound fails, half of them with a tail."""
     kept, missed = n_features // 2, defaultdict(list)
     for run in range(n_runs):
@@ -50,9 +75,12 @@ def miss_rates(rng, n_runs, *, n_features, **settings):
             variance=1.0,
             n_samples=rng.choice([20, 100, 500], p=[0.2, 0.4, 0.4]),
             snr=10 ** rng.uniform(-1, 2),
-            **settings,
+            noise=noise,
+            decay=decay,
         )
-        for name, miss in misses(problem, gamma=10 ** rng.uniform(-4, 1)).items():
+        gamma, epsilon = 10 ** rng.uniform(-4, 1), rng.uniform(0.05, 0.95)
+        found = misses(problem, gamma) | literature_misses(problem, gamma, noise, epsilon)
+        for name, miss in found.items():
             missed[name].append(miss)
     return {name: np.mean(values) for name, values in missed.items()}
 
@@ -64,14 +92,15 @@ def validity(rng, n_runs):
         rates[noise].append(
             miss_rates(rng, n_runs, n_features=n_features, noise=noise, decay=decay)
         )
-    names = list(rates["Gaussian"][0])
+
+    def worst(found, name):
+        return 100 * max(case[name] for case in found) if name in found[0] else "not covered"
+
+    names = list(rates["uniform"][0])
     print_table(
         f"Failed runs at δ = {DELTA}, %: the worst of E = 2 to 60, flat and decaying spectra",
         ["noise", *names],
-        [
-            [noise, *(100 * max(case[name] for case in found) for name in names)]
-            for noise, found in rates.items()
-        ],
+        [[noise, *(worst(found, name) for name in names)] for noise, found in rates.items()],
     )
 
 

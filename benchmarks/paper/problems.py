@@ -19,6 +19,9 @@ NOISES = {
     ),
 }
 
+# The most that n draws can be in size, for the noises that are bounded.
+NOISE_LIMITS = {"uniform": lambda n: np.sqrt(3), "rare spikes": lambda n: np.sqrt(11 * n)}
+
 # The printed (6) is the true C_K over √2. Theorem 1 holds C_K³/√N, so its printed form, and what
 # follows from it, equals the true one at 8 times the samples.
 PRINTED_SAMPLES = 8

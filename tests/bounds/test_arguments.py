@@ -12,6 +12,8 @@ GOOD = {
     **dict.fromkeys(["noise", "tail", "delta", "approximation", "epsilon", "s"], 0.1),
     **dict.fromkeys(["spectrum", "coefficients", "weights", "correlation"], (1.0, 2.0)),
     **dict.fromkeys(["gram", "features", "features_a", "features_b"], np.eye(2)),
+    **dict.fromkeys(["alpha", "norm", "misfit", "cost", "energy", "log_det", "rate"], 1.0),
+    **dict.fromkeys(["quantile", "scale", "leverage", "missed", "mean", "count", "trials"], 1),
     "gamma": 0.5,
     "error": 5.0,
     "n_samples": 10**6,
@@ -23,14 +25,14 @@ BAD = {
     "spectrum": [[1.0, 0.0], [1.0, -1.0], [1.0, np.inf], [], 1.0],
     "gram": [np.eye(3), np.full((2, 2), np.nan), -np.eye(2), [[1, 0.5], [0, 1]]],
     "n_samples": [0, np.inf],
+    **{name: [-1.0, np.nan] for name in ["alpha", "norm", "misfit", "quantile", "mean"]},
     "gamma": [-1.0, np.nan],
     **{name: [-1.0, np.nan] for name in ["signal", "noise", "tail", "inside", "peak", "c_k"]},
 }
-MODULES = "exact gibbs kernel lin_guo_zhou paper planning sharp smale_zhou tradeoff wang_zhou"
 FORMULAS = [
     function
     for name, function in inspect.getmembers(bounds, inspect.isfunction)
-    if function.__module__.split(".")[-1] in MODULES.split() and name != "project"
+    if function.__module__.split(".")[-1] not in ("evidence", "_checks") and name != "project"
 ]
 ALLOW_ZERO_GAMMA = {
     bounds.approximation_error,

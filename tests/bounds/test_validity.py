@@ -62,24 +62,13 @@ def test_theorem_1_needs_the_corrected_kernel_bound(rng):
     assert np.mean(corrected) <= 0.1 < np.mean(printed)
 
 
-@pytest.mark.parametrize("noise", problems.NOISES)
-def test_the_bounds_from_the_literature_hold(rng, noise):
-    for _ in range(10):
-        problem = problems.figure_1(rng, pairs=4, kept=4, noise=noise)
-        shared = {"c_k": bounds.kernel_bound(problem.spectrum), "n_samples": len(problem.y)}
-        gamma = bounds.smale_zhou_gamma(delta=0.1, **shared)
-        true = problem.errors(gamma)
-        assert true.sample <= bounds.smale_zhou_error(
-            gamma, max_target=np.abs(problem.y).max(), delta=0.1, **shared
-        )
-        assert true.sample <= bounds.lin_guo_zhou_error(
-            gamma,
-            spectrum=problem.spectrum,
-            noise=problem.noise,
-            approximation=true.approximation,
-            delta=0.1,
-            **shared,
-        )
+def test_the_bounds_from_the_literature_are_simulated_wherever_they_apply(rng):
+    rates = {
+        n: benchmark.miss_rates(rng, 2, n_features=2, noise=n, decay=0) for n in problems.NOISES
+    }
+    left_out = {noise: rates["uniform"].keys() - found.keys() for noise, found in rates.items()}
+    assert {"Lin–Guo–Zhou", "Smale–Zhou", "Wang–Zhou"} <= rates["uniform"].keys()
+    assert list(left_out.values()) == [{"Smale–Zhou"}, set(), {"Smale–Zhou", "Wang–Zhou"}, set()]
 
 
 @pytest.mark.parametrize(

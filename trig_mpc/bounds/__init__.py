@@ -21,17 +21,9 @@ uniform inputs. An argument's name means the same everywhere:
 | `delta` | δ | probability that a bound fails |
 """
 
-from .calibration import calibrated_radius, gaussian_quantile, next_quantile
-from .confidence import (
-    abbasi_yadkori_root,
-    binomial_interval,
-    confidence_square,
-    deviations,
-    mean_interval,
-    misfit_energy,
-    mixture_energy,
-    noise_energy_limit,
-)
+from . import calibration, confidence
+from ._checks import checked
+from .confidence import binomial_interval, mean_interval
 from .evidence import (
     Evidence,
     RidgePath,
@@ -73,6 +65,16 @@ from .wang_zhou import (
     wang_zhou_gamma,
     wang_zhou_log_error,
 )
+
+calibrated_radius = checked(calibration.calibrated_radius)
+gaussian_quantile = checked(calibration.gaussian_quantile)
+next_quantile = checked(calibration.next_quantile)
+abbasi_yadkori_root = checked(confidence.abbasi_yadkori_root)
+confidence_square = checked(confidence.confidence_square)
+deviations = checked(confidence.deviations)
+misfit_energy = checked(confidence.misfit_energy)
+mixture_energy = checked(confidence.mixture_energy)
+noise_energy_limit = checked(confidence.noise_energy_limit)
 
 __all__ = [
     "Errors",

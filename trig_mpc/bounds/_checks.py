@@ -1,13 +1,19 @@
 """Checks on the arguments that the formulas share."""
 
+import functools
+import inspect
 import math
+from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from scipy.linalg import lapack
 
 from .._arrays import Array, as_floats, require_finite
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 def _number(value: Any, name: str) -> float:
@@ -86,3 +92,25 @@ def as_gram(gram: Any, size: int) -> Array:
     if indefinite or np.abs(matrix - matrix.T).max() > rounding:
         raise ValueError("gram must be symmetric and positive semidefinite: pass ΦᵀΦ/N")
     return matrix
+
+
+_BY_NAME: dict[str, Callable[..., None]] = {
+    **dict.fromkeys(["alpha", "quantile", "rate", "n_samples", "n_quantities"], positive),
+    **dict.fromkeys(["noise", "norm", "misfit", "scale", "leverage"], non_negative),
+}
+_BY_NAME["delta"] = probability
+
+
+def checked(formula: Callable[_P, _R]) -> Callable[_P, _R]:
+    """The public form of a formula that runs too often in a control step to check its arguments."""
+    signature = inspect.signature(formula)
+
+    @functools.wraps(formula)
+    def public(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        for name, value in signature.bind(*args, **kwargs).arguments.items():
+            if name in _BY_NAME and (values := as_floats(value, name)).size:
+                for end in values.min(), values.max():
+                    _BY_NAME[name](**{name: end})
+        return formula(*args, **kwargs)
+
+    return public

@@ -3,7 +3,7 @@
 They assume y = f(x) + w, where w is `noise`-sub-Gaussian given the past, and f is within `misfit`
 of a function in the span whose ‖·‖_H is at most `norm`. `cost` is the least ridge objective J(α),
 and `log_det` is log det(I + SΦᵀΦ/α). The proofs are in docs/guarantees.md. Arguments broadcast,
-and the functions that run in every control step leave checking them to the caller.
+and the formulas that run in every control step check them only as `trig_mpc.bounds` exports them.
 """
 
 import numpy as np
@@ -49,7 +49,6 @@ def abbasi_yadkori_root(
     log_det: Numbers, *, alpha: Numbers, noise: Numbers, norm: Numbers, delta: float
 ) -> Numbers:
     """The β of the self-normalised bound, for one α fixed before the data and no misfit."""
-    probability(delta)
     return noise * np.sqrt(log_det - 2 * np.log(delta)) + np.sqrt(alpha) * norm
 
 
@@ -89,6 +88,10 @@ def mean_interval(mean: float, trials: int, delta: float = 0.05) -> tuple[float,
     from scipy.special import rel_entr
 
     probability(delta)
+    if trials < 1 or not 0 <= mean <= 1:
+        raise ValueError(
+            f"mean must lie in [0, 1] and trials be 1 or more, got {mean} and {trials}"
+        )
 
     def excess(p: float) -> float:
         return trials * (rel_entr(mean, p) + rel_entr(1 - mean, 1 - p)) - np.log(2 / delta)

@@ -189,7 +189,3 @@ class RidgePath:
             best = int(np.argmin(deviance(np.exp(grid)) + tie_break))
             low, high = grid[max(best - 1, 0)], grid[min(best + 1, points - 1)]
         return float(np.exp(grid[best]))
-
-    def most_likely_alpha(self) -> float:
-        """The α that maximises the evidence, with σ² at its most likely value J(α)/N."""
-        return self.minimise(lambda alpha: self.deviance(alpha, self.cost(alpha) / self.n_samples))

@@ -1,6 +1,6 @@
 """Wang and Zhou's bound for unbounded noise (2011), with the constants of the paper's Appendix F.
 
-It assumes Gaussian noise and a function inside the span of the basis, so that the moment
+It assumes Gaussian or bounded noise and a function inside the span of the basis, so that the moment
 hypothesis (31) holds with C = 4, and (32) with β = 1. The ε here is that of Theorem 3, in (0, 1).
 Theorem 4, which gives the constants, then runs at ε/2 and s = ε/(2 − ε).
 """
@@ -56,7 +56,8 @@ def wang_zhou_constants(
         c_k: C_K, from `kernel_bound`.
         spectrum: (E,) the λ of each feature.
         signal: B_f.
-        moment_scale: M̃, the larger of the noise's standard deviation and sup |f|.
+        moment_scale: M̃. For Gaussian noise, the larger of its standard deviation and sup |f|. For
+            bounded noise, sup |y|.
     """
     _check_fraction(epsilon=epsilon)
     positive(c_k=c_k, signal=signal, moment_scale=moment_scale)
