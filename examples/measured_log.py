@@ -9,6 +9,8 @@ Rows must be in order of time, and evenly spaced.
 import argparse
 import csv
 import sys
+from itertools import islice
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -17,14 +19,18 @@ from tqdm import trange
 
 import trig_mpc as tm
 
-LAGS, LEAST_ROWS = 3, 25
+LAGS, LEAST_ROWS, LARGEST = 3, 25, 1e99
 
 
 def read(path, names, decimal=".", skip_rows=0, encoding="utf-8-sig"):
     """The columns `names` of the log as numbers, (rows, len(names))."""
     try:
+        with open(path, encoding=encoding) as file:
+            top = next(islice(file, skip_rows, None), "").strip()
+        # Left to guess the separator of a single column, pandas would pick a letter.
+        separator = "\t" if top == names[0] else None
         log = pd.read_csv(
-            path, sep=None, engine="python", header=None, dtype=str, keep_default_na=False,
+            path, sep=separator, engine="python", header=None, dtype=str, keep_default_na=False,
             skipinitialspace=True, skiprows=skip_rows, encoding=encoding,
         )  # fmt: skip
     except (OSError, ValueError, LookupError, csv.Error) as error:
@@ -32,6 +38,8 @@ def read(path, names, decimal=".", skip_rows=0, encoding="utf-8-sig"):
     log = log.fillna("").map(str.strip)
     log = log[(log != "").any(axis=1)]
     header, rows = log.iloc[:1].to_numpy().ravel().tolist(), log.iloc[1:]
+    if header and header[0] not in names:
+        header[0] = header[0].removeprefix("#").strip()  # As `numpy.savetxt` writes it.
     for name in names:
         if header.count(name) != 1:
             sys.exit(f"The header {header} must name {name!r} once. Check it, and --skip-rows.")
@@ -44,7 +52,7 @@ def read(path, names, decimal=".", skip_rows=0, encoding="utf-8-sig"):
     swap = str.maketrans(decimal + ".", "." + decimal)
     numbers = cells.map(lambda cell: cell.translate(swap)).apply(pd.to_numeric, errors="coerce")
     numbers = numbers.to_numpy(float)
-    for row, column in np.argwhere(~np.isfinite(numbers)):
+    for row, column in np.argwhere(~(np.abs(numbers) < LARGEST)):
         sys.exit(
             f"Column {names[column]!r} holds {cells.iat[row, column]!r} in data row {row + 1}, "
             "which is no finite number. Repair that cell, or give --decimal."
@@ -92,6 +100,8 @@ if __name__ == "__main__":
     parser.add_argument("--encoding", default="utf-8-sig")
     parser.add_argument("--plot", default="measured_log.png", help="where to save the picture")
     args = parser.parse_args()
+    if not Path(args.plot).parent.is_dir():
+        parser.error(f"--plot is in the folder {Path(args.plot).parent}, which doesn't exist")
     names = [args.output, *args.inputs]
     columns = read(args.path, names, args.decimal, args.skip_rows, args.encoding)
     show(args.output, columns[:, 0], *predict_then_learn(columns), args.plot)
