@@ -13,6 +13,7 @@ from ..bounds._checks import positive
 from ..bounds.confidence import confidence_square, misfit_energy, mixture_energy
 from .basis import TrigBasis
 from .certified import domain_reach
+from .inputs import one_or_each
 
 _POINTS = 8192
 _FREQUENCIES = 128
@@ -37,7 +38,7 @@ def simulated(
             )
         require_finite(value, "mismatch(X)")
     targets = np.stack([value.reshape(_POINTS, -1).T for value in values], axis=-1)
-    noises = _broadcast(noise, len(targets), "noise", "output")
+    noises = one_or_each(noise, "noise", len(targets))
     pairs = zip(targets, noises, strict=True)
     norm, misfit = np.transpose([fitter.best(*fitter.trade_off(y), sigma) for y, sigma in pairs])
     return norm, misfit
@@ -48,13 +49,13 @@ def smooth(
 ) -> tuple[Array, Array]:
     """Each output's norm and misfit, (m,) and (m,), that cover slow sinusoids of any phase."""
     fitter = _Fitter(basis, safety, n_samples)
-    highest = 2 * np.pi / _broadcast(wavelength, basis.n_inputs, "wavelength", "input")
+    highest = 2 * np.pi / one_or_each(wavelength, "wavelength", basis.n_inputs, "input")
     frequencies = highest * _cover(_FREQUENCIES, basis.n_inputs)
     frequencies[0] = 0.0
     norms, misfits = fitter.trade_off(np.exp(1j * (fitter.X - basis.center) @ frequencies.T))
     n_outputs = max(np.size(amplitude), np.size(noise))
-    sizes = _broadcast(amplitude, n_outputs, "amplitude", "output")
-    pairs = zip(sizes, _broadcast(noise, n_outputs, "noise", "output"), strict=True)
+    sizes = one_or_each(amplitude, "amplitude", n_outputs)
+    pairs = zip(sizes, one_or_each(noise, "noise", n_outputs), strict=True)
     norm, misfit = np.transpose([fitter.best(a * norms, a * misfits, sigma) for a, sigma in pairs])
     return norm, misfit
 
@@ -106,9 +107,3 @@ def _cover(count: int, dimension: int) -> Array:
     """Points that fill [−1, 1]ᵈ, with many on its faces and corners, where fits are worst."""
     points = qmc.Sobol(dimension, seed=0).random(count)
     return np.clip(1.15 * (2 * points - 1), -1, 1)
-
-
-def _broadcast(value: Any, size: int, name: str, each: str) -> Array:
-    if np.size(value) not in (1, size):
-        raise ValueError(f"{name} must be one number, or one for each {each} ({size}); got {value}")
-    return np.broadcast_to(value, size)

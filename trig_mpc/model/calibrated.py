@@ -10,6 +10,7 @@ import numpy as np
 from .._arrays import Array, as_floats
 from ..bounds._checks import probability
 from ..bounds.calibration import calibrated_radius, gaussian_quantile, next_quantile
+from .inputs import one_or_each
 from .radius import TubeSpec, TubeState
 
 _SCALE_RATE = 0.03
@@ -56,15 +57,10 @@ class Calibrated(TubeSpec):
         return np.size(self.floor)
 
     def check(self, *, n_outputs: int | None, **_: Any) -> None:  # type: ignore[override]
-        if n_outputs and np.size(self.floor) not in (1, n_outputs):
-            raise ValueError(
-                f"floor has {np.size(self.floor)} entries, but the model has {n_outputs} outputs; "
-                "give one number, or one for each output"
-            )
+        one_or_each(self.floor, "floor", n_outputs or self.n_outputs)
 
     def start(self, n_outputs: int) -> "Calibration":
-        self.check(n_outputs=n_outputs)
-        floor = np.broadcast_to(self.floor, n_outputs).tolist()
+        floor = one_or_each(self.floor, "floor", n_outputs).tolist()
         quantile = gaussian_quantile(self.delta, n_outputs)
         least = _LEAST_QUANTILE * gaussian_quantile(self.delta)
         return Calibration(

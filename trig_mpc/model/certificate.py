@@ -19,7 +19,7 @@ from ..bounds.confidence import (
 from ..bounds.evidence import RidgePath
 from .epochs import Ellipsoids, Epochs
 from .estimator import Estimator
-from .posterior import MAX_WEAR, Posterior
+from .posterior import Posterior
 from .radius import TubeState
 
 logger = logging.getLogger(__name__)
@@ -126,7 +126,7 @@ class Certificate(TubeState):
         self._conclude(estimator, np.array(least))
 
     def learned(self, features: Array, y: Sequence[float], estimator: Estimator) -> None:
-        if not self.mixtures or self.mixtures[0].wear > MAX_WEAR:
+        if not self.mixtures or self.mixtures[0].worn:
             self.solved(estimator)
         else:
             self._absorb(features, y, estimator)

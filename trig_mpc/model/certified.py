@@ -9,6 +9,7 @@ from .._arrays import Array, as_floats
 from ..bounds._checks import probability
 from .basis import TrigBasis
 from .certificate import Certificate
+from .inputs import one_or_each
 from .radius import TubeSpec
 
 
@@ -146,14 +147,11 @@ class Certified(TubeSpec):
         return Certificate(self.delta, *self._per_output(n_outputs))
 
     def _per_output(self, n_outputs: int) -> tuple[Array, Array, Array]:
-        for name in ("noise", "norm", "misfit"):
-            if (size := np.size(getattr(self, name))) not in (1, n_outputs):
-                raise ValueError(
-                    f"{name} has {size} entries, but there are {n_outputs} outputs; "
-                    "give one number, or one for each output"
-                )
-        ones = np.ones(n_outputs)
-        return ones * self.noise, ones * self.norm, ones * self.misfit
+        noise, norm, misfit = (
+            one_or_each(getattr(self, name), name, n_outputs)
+            for name in ("noise", "norm", "misfit")
+        )
+        return noise, norm, misfit
 
 
 def domain_reach(basis: TrigBasis) -> Array:

@@ -10,7 +10,7 @@ from .._threads import one_thread
 from ..bounds.evidence import triangle
 from .basis import Spans, TrigBasis
 from .factor import Factor
-from .posterior import MAX_WEAR, Posterior
+from .posterior import Posterior
 from .store import Samples, Store
 
 # For each output: Lᵀφ, the prediction's error and the leverage.
@@ -203,7 +203,7 @@ class Estimator:
             self.factor.extend(self.basis, samples.X, self.targets(samples.Y), samples.weights)
 
     def _is_due(self, posterior: Posterior) -> bool:
-        if posterior.wear > MAX_WEAR:
+        if posterior.worn:
             return True
         if self.gamma is None:
             return posterior.boost > _MAX_FADE

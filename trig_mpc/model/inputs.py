@@ -27,6 +27,17 @@ def as_count(value: Any, name: str, most: int) -> int:
     return int(value)
 
 
+def one_or_each(value: Any, name: str, size: int, each: str = "output") -> Array:
+    """(size,) from one number for all, or from one for each input, output or feature."""
+    values = as_floats(value, name)
+    if values.shape not in ((), (1,), (size,)):
+        raise ValueError(
+            f"{name} has {values.size} entries, but there are {size} {each}s; "
+            f"give one number, or a flat list of one for each {each}"
+        )
+    return np.broadcast_to(values, size).copy()
+
+
 def check_size(n_inputs: int, n_outputs: int, n_features: int) -> None:
     """Refuse a model past the limits, before anything is allocated for it."""
     as_count(n_inputs, "the number of inputs (columns of X)", MAX_INPUTS)

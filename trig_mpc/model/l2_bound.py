@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, as_floats
+from .._arrays import Array
 from ..bounds._checks import non_negative, probability
 from ..bounds.sharp import tightest_overall_error
+from .inputs import one_or_each
 
 # Without noise, rounding decides the error. It is counted as noise of this size relative to ‖y‖,
 # which unlike real noise doesn't average out as N grows.
@@ -80,12 +81,7 @@ def l2_error_bound(
 
 
 def _per_output(value: Any, name: str, n_outputs: int) -> Array:
-    values = as_floats(value, name)
-    if values.shape not in ((), (n_outputs,)):
-        raise ValueError(
-            f"{name} must be one number, or one for each of the {n_outputs} outputs; "
-            f"got shape {values.shape}"
-        )
-    for entry in values.flat:
+    values = one_or_each(value, name, n_outputs)
+    for entry in values:
         non_negative(**{name: entry})
-    return np.broadcast_to(values, n_outputs)
+    return values

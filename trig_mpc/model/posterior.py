@@ -76,7 +76,7 @@ class Posterior:
         spread = 1 + weight * leverage
         if weight < 0:
             self.wear -= math.log(max(spread, 1e-300))
-            if self.wear > MAX_WEAR:
+            if self.worn:
                 return
         gain = weight * self.boost / spread
         shrink = gain / (1 + 1 / math.sqrt(spread))

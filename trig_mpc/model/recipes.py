@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, Indices, as_floats, require_finite
-from .inputs import MAX_FEATURES, MAX_INPUTS, as_count, as_domain, check_room
+from .inputs import MAX_FEATURES, MAX_INPUTS, as_count, as_domain, check_room, one_or_each
 from .lattice import lowest_frequencies
 
 # A basis's lattice, period, center, spectrum, constant and linear.
@@ -43,14 +43,10 @@ def fourier(period: Any, harmonics: Any, spectrum: Any) -> Fields:
 
 
 def _positive(value: Any, name: str, size: int, each: str) -> Array:
-    values = as_floats(value, name)
-    if values.shape not in ((), (1,), (size,)):
-        raise ValueError(
-            f"{name} must be one number, or one for each {each} ({size}); got shape {values.shape}"
-        )
+    values = one_or_each(value, name, size, each)
     if not (np.isfinite(values) & (values > 0)).all():
-        raise ValueError(f"{name} must be positive and finite, got {values}")
-    return np.broadcast_to(values, size).copy()
+        raise ValueError(f"{name} must be positive and finite, got {value}")
+    return values
 
 
 def _as_lattice(harmonics: Any) -> Indices:
