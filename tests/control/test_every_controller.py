@@ -23,8 +23,9 @@ def heavy_terminal_cost(mpc):
 
 
 def heavy_penalty(mpc):
-    # IPOPT scales the cost by this penalty, and would stop far from the minimum.
-    mpc.settings.nlpsol_opts["ipopt.nlp_scaling_method"] = "none"
+    # With this penalty, IPOPT's defaults stop up to 0.01 from the minimum.
+    precise = {"nlp_scaling_method": "none", "tol": 1e-13, "bound_relax_factor": 0.0}
+    mpc.settings.nlpsol_opts |= {f"ipopt.{name}": value for name, value in precise.items()}
     mpc.set_nl_cons("far", mpc.model.x["p"], 1.2, soft_constraint=True, penalty_term_cons=1e7)
 
 

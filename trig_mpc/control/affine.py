@@ -24,6 +24,8 @@ class AffineTerm:
         between: (edges, points, n_x) its effect at the collocation points inside each step, or None
             if there are none.
         path: Selects the first scenario from arrays over the edges.
+        stiffest: (columns,) the most curvature that the term may add to the cost. Without any, a
+            plan with a linear cost jumps between the vertices of each affine model.
     """
 
     def __init__(self, problem: Problem, dynamics: Dynamics, mismatch: Mismatch) -> None:
@@ -56,7 +58,7 @@ class AffineTerm:
         return np.concatenate([w[self._moved] * self._scale, p[self._given]], axis=1)
 
     def linearise(self, w: Array, p: Array) -> None:
-        """Take the term along `w`."""
+        """Take the term along `w`, a decision vector followed by its multipliers."""
         mismatch, layout = self._mismatch, self._layout
         self._w, self._points = w, self.points(w, p)
         if mismatch.share:
@@ -66,6 +68,7 @@ class AffineTerm:
         self._use(*mismatch.near(self._points, True, self._factors(w)))
 
     def _factors(self, y: Array) -> Array:
+        """(edges, m) what a unit of each learned output costs: its row's multiplier."""
         return y[self._rows] * ([t.weight for t in self._mismatch.trusts] / self._row_scale)
 
     def moved(self, w: Array) -> Array:

@@ -55,7 +55,9 @@ class Errors:
     def start(cls, delta: float, floor: Array, *, filtering: bool) -> "Errors":
         n, gain = len(floor), _MOST_GAIN if filtering else math.inf
         calibration = Calibrated(delta, floor.tolist()).start(n)
-        return cls(calibration, [0.0] * n, [0.0] * n, [gain] * n, np.zeros(n), gaussian_quantile(delta))
+        return cls(
+            calibration, [0.0] * n, [0.0] * n, [gain] * n, np.zeros(n), gaussian_quantile(delta)
+        )
 
     def observe(self, errors: list[float], leverages: list[float]) -> None:
         """See a step's errors, and the learner's leverages there."""

@@ -150,7 +150,9 @@ class Mismatch:
         state.scale = np.maximum(state.scale, (errors**2).mean(axis=0)).tolist()
         state.recent, state.count = state.scale.copy(), max(state.count, len(points))
 
-    def near(self, points: Array, spread: bool, factors: Array | None = None) -> tuple[Local, Any, Any]:
+    def near(
+        self, points: Array, spread: bool, factors: Array | None = None
+    ) -> tuple[Local, Any, Any]:
         """The learner to first order at points (n, n_point), with its leverage and its bends.
 
         `spread` and `factors` ask for those two, as in `TrigRidge.linearize`.

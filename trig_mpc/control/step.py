@@ -60,8 +60,8 @@ class Step:
         events: Everything that happened, gravest first; empty if nothing did.
         plan: The plan that `u` begins.
         tube: The tube around it, or None with `tube=None`.
-        solver: `active-set`, `piqp`, `ipopt` or `bonmin`: the slowest that the step needed. `none`
-            if it found no plan.
+        solver: `active-set`, `piqp`, `proximal`, `ipopt` or `bonmin`: the last resort that the step
+            needed. `none` if it found no plan.
         timings: Seconds spent to `learn`, on the `tube`, to `solve`, and in `total`.
         certified: Whether the plan has a checked certificate.
         reason: Why it hasn't.

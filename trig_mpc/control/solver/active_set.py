@@ -37,7 +37,7 @@ class ActiveSetStep:
         pattern, stairs, index = self._pattern, self._stairs, self._pattern.index
         right, own, imbalance = self._targets - residual, y[index], residual[index]
         table = stairs.table.ravel()
-        best, patience, size = len(index) + 1, 0, len(index)
+        best, patience, size, tried = len(index) + 1, 0, len(index), set[bytes]()
         for _ in range(MAX_GUESSES):
             at = stairs.at(steps)
             fixed, held = table[at], (steps & 1).astype(bool)
@@ -56,7 +56,11 @@ class ActiveSetStep:
             if not count:
                 return move, change, steps
             best, patience = (count, 0) if count < best else (best, patience + 1)
-            steps = _next_guess(steps, held, excess * wrong, careful=patience >= 3)
+            if careful := patience >= 3:
+                if steps.tobytes() in tried:
+                    break
+                tried.add(steps.tobytes())
+            steps = _next_guess(steps, held, excess * wrong, careful)
         return None
 
     def is_minimum(self, nonzeros: Array) -> bool:

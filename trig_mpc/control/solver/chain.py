@@ -8,7 +8,7 @@ import numpy as np
 from ..._arrays import Array
 from .elastic import Elastic
 from .kkt import Derivatives, Ldl
-from .newton import Newton
+from .newton import COARSEST, Newton
 from .scales import Scales
 from .staircase import Pattern, Staircase
 from .stock import StockSolver
@@ -16,6 +16,7 @@ from .types import Iterate, Limits, Nlp, Solution
 
 # How often the scales are measured anew, and a solution is checked to be a minimum.
 _CALLS_PER_CHECK = 8
+_CAUTIONS = 0.0, 1e-3, 1e-2, 1e-1
 
 
 class Solver:
@@ -42,7 +43,7 @@ class Solver:
     def _build(self, limits: Limits) -> None:
         self._pattern = Pattern(self._nlp, limits)
         self._stairs: Staircase | None = None
-        self._calls = 0
+        self._calls = self._level = 0
         elastic = Elastic(self._pattern)
         self._newton = Newton(self._derivatives, self._ldl, elastic)
         parts = self._nlp, self._derivatives, elastic, self._options
@@ -88,7 +89,8 @@ class Solver:
         self._newton.unfinished = None
         if cold:
             # An episode's inputs don't depend on what the solver measured in the last one.
-            self._stairs, self._calls, self._newton.first_step = None, 0, (1.0, np.inf)
+            self._stairs, self._newton.first_step = None, (1.0, np.inf)
+            self._calls = self._level = 0
         with np.errstate(all="ignore"):
             stairs, due = self._stairs, self._calls % _CALLS_PER_CHECK == 0
             if stairs is None or due or stairs.scales.given is not limits.unit:
@@ -101,7 +103,7 @@ class Solver:
             if cold and (found := self._stock.solve(start, p, stairs, passing=False)):
                 return found
             if self._continuous:
-                found = self._newton.solve(start, p, stairs, precision, deadline, due)
+                found = self._fast(start, p, stairs, precision, deadline, due)
                 if found or optional:
                     return found
             self._calls = 0
@@ -112,6 +114,30 @@ class Solver:
                 ):
                     return found
         self.timed_out = self._late(deadline)
+        return None
+
+    def _fast(
+        self,
+        start: Iterate,
+        p: Array,
+        stairs: Staircase,
+        precision: float,
+        deadline: float,
+        due: bool,
+    ) -> Solution | None:
+        """Newton's method, with more and more caution if the caller needs no exact minimum.
+
+        Along a flat valley that bends, the exact minimum is far, costly, and no better. Such a
+        valley lasts, so the caution that served is kept for a while.
+        """
+        cautions = _CAUTIONS if precision > COARSEST / 100 else _CAUTIONS[:1]
+        self._level = min(max(self._level - (self._calls % 16 == 1), 0), len(cautions) - 1)
+        for level in range(self._level, len(cautions)):
+            found = self._newton.solve(start, p, stairs, precision, deadline, due, cautions[level])
+            if found or self.unfinished:
+                self._level = level
+                return found
+        self._level = 0
         return None
 
     def _late(self, deadline: float) -> bool:

@@ -9,8 +9,10 @@ from .elastic import Elastic
 from .kkt import Derivatives
 from .staircase import Staircase
 
-_OPTIONS = {"eps_duality_gap_abs": 1e-9, "max_iter": 120, "preconditioner_scale_cost": True}
+_OPTIONS = {"eps_duality_gap_abs": 1e-9, "max_iter": 80, "preconditioner_scale_cost": True}
 _LEAST_ROOM = 1e-6
+# Much higher prices, relative to the cost's scale, often keep PIQP from converging.
+_MILD_PRICE = 1e3
 
 
 class InteriorStep:
@@ -58,19 +60,29 @@ class InteriorStep:
         roomy = upper[n:] > _LEAST_ROOM * x_unit[n:]
         upper[n:] = np.where(roomy, upper[n:], x_unit[n:])
         slopes = jacobian * unit[j_column] / unit[j_row]
-        x, _, of_rows, of_variables = self._qp(
+        found = self._solve(
             nonzeros[self._h] * unit[row[self._h]] * unit[column[self._h]] / cost_scale,
-            np.append(gradient, elastic.prices(stairs)) * x_unit / cost_scale,
+            np.append(gradient, elastic.prices(stairs) * roomy) * x_unit / cost_scale,
             np.concatenate([slopes, self._copies, elastic.slack_sign * roomy])[self._a_order],
             row_lower,
             row_upper,
             lower / x_unit,
             upper / x_unit,
         )
-        if not self._qp.stats()["success"]:
+        if found is None:
             return None
+        x, _, of_rows, of_variables = found
         move, of_rows = x[:n] * unit[:n], of_rows * cost_scale / row_unit
         change = np.append(move, np.bincount(j_row - n, jacobian * move[j_column], len(y) - n))
         values += change
         steps = elastic.steps(stairs, values, of_variables * cost_scale / x_unit, of_rows)
         return np.append(move, of_rows[: len(y) - n] - y[n:]), change, steps
+
+    def _solve(self, hessian: Array, linear: Array, *rest: Array) -> list[Array] | None:
+        """A solution that buys nothing at a lowered price is one at the full price too."""
+        lowered = linear > _MILD_PRICE
+        lowered[: self._derivatives.n] = False
+        found = self._qp(hessian, np.where(lowered, _MILD_PRICE, linear), *rest)
+        if self._qp.stats()["success"] and (found[0][lowered] > 1e-9).any():
+            found = self._qp(hessian, linear, *rest)
+        return found if self._qp.stats()["success"] else None

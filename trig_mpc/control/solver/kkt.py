@@ -15,6 +15,7 @@ class Derivatives:
         row, column: Where K's nonzeros lie, column by column. The whole diagonal is among them.
         jacobian: Which of them are J's.
         physical: (n,) the variables that are no slacks of the user's.
+        inputs: The variables that are inputs, with `input_diagonal` their places among K's nonzeros.
     """
 
     def __init__(self, nlp: Nlp) -> None:
@@ -43,6 +44,8 @@ class Derivatives:
         places, first = np.unique(places, return_index=True)
         self.column, self.row = np.divmod(places, size)
         self.jacobian = np.flatnonzero((self.row >= n) & (self.column < n))
+        self.inputs = np.flatnonzero((nlp.tightened & ~nlp.passable)[:n])
+        self.input_diagonal = np.flatnonzero(self.row == self.column)[self.inputs]
         self._source = np.concatenate([source, source, np.full(size, size)])[first]
 
     def at(self, y: Array, p: Array) -> tuple[Array, Array]:

@@ -41,11 +41,14 @@ class Newton:
         precision: float,
         deadline: float,
         check: bool,
+        caution: float = 0.0,
     ) -> Solution | None:
         """A local minimum near `start`, or None.
 
         Newton's method is drawn to saddles too. Ruling that out costs as much as the solve, so it
         is done after a long way or a step of negative curvature, and where `check` is set.
+
+        `caution` adds a cost, relative to the scales, on how far the inputs move from `start`.
         """
         active_set, n, pattern = self._active_set, self._derivatives.n, stairs.pattern
         y, steps = start.y, stairs.admissible(start.steps[pattern.index])
@@ -54,8 +57,13 @@ class Newton:
         previous, interior_steps, stalled = np.inf, 0, False
         for count in range(MAX_ITERATIONS):
             residual, nonzeros = self._derivatives.at(y, p)
+            if caution:
+                inputs, scales = self._derivatives.inputs, stairs.scales
+                weight = caution * scales.cost / scales.unit[inputs] ** 2
+                residual[inputs] += weight * (y - start.y)[inputs]
+                nonzeros[self._derivatives.input_diagonal] += weight
             exact = found = None if stalled else active_set(y, residual, nonzeros, steps)
-            if found is None and interior_steps < MAX_INTERIOR_STEPS:
+            if found is None and not caution and interior_steps < MAX_INTERIOR_STEPS:
                 interior_steps += 1
                 found = self._interior_step(y, p, residual, nonzeros, stairs)
             if found is None:
@@ -78,16 +86,14 @@ class Newton:
                 if exact and check and not active_set.is_minimum(nonzeros):
                     return None
                 values = np.concatenate([y[:n], residual[n:] + change[n:]])
-                method = "piqp" if interior_steps else "active-set"
+                method = "piqp" if interior_steps else "proximal" if caution else "active-set"
                 return Solution(Iterate(y, pattern.spread(steps)), values, method)
             if perf_counter() > deadline:
                 self.unfinished = Iterate(y, pattern.spread(steps))
                 return None
             # Limits that barely conflict only make their multipliers creep.
-            stalled, previous = (
-                bool(exact) and count > 0 and largest >= n and 0.5 < rate < 1.01,
-                size,
-            )
+            creeping = 0.5 < rate < 1.01 and (largest >= n or (count >= 3 and size < 1e-2))
+            stalled, previous = bool(exact) and count > 0 and creeping, size
         return None
 
     def _first_rate(self, size: float, check: bool) -> float:
