@@ -1,4 +1,5 @@
 import multiprocessing
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -78,6 +79,20 @@ def test_same_numbers_on_any_executor(executor):
     assert np.array_equal(pooled.costs, alone.costs)
     assert np.array_equal(pooled.excess, alone.excess)
     assert len(set(alone.costs)) == 4
+
+
+def test_threads_never_set_each_others_bounds():
+    def interrupted(rng):
+        mpc = loops.stock()
+        bounds = mpc.bounds
+        time.sleep(0.1)
+        bounds["upper", "_x", "x"] = 0.5
+        return mpc
+
+    with ThreadPoolExecutor(3) as pool:
+        result = validate(interrupted, steps=2, runs=3, executor=pool)
+    assert result.names[0] == "x <= 0.5"
+    assert result.costs == pytest.approx([2**2 + 1.5**2] * 3)
 
 
 def test_seed_fixes_each_run():

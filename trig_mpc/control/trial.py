@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from threading import RLock
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,10 @@ from ..tubes.margins import Margins
 from .arguments import vector
 from .problem import flat
 from .variables import labels
+
+# do-mpc keeps the owner of `mpc.bounds[...]` and `mpc.scaling[...]` on the class, so one thread's
+# bounds can land in another's controller. Users may set them at any point of a run.
+_ONE_RUN_AT_A_TIME = RLock()
 
 
 class TrialResult(NamedTuple):
@@ -41,7 +46,8 @@ class Trial:
     def run(self, number: int) -> TrialResult:
         """Run `number`, which depends on no other."""
         try:
-            return self._run(np.random.default_rng([self.seed, number]).spawn(5))
+            with _ONE_RUN_AT_A_TIME:
+                return self._run(np.random.default_rng([self.seed, number]).spawn(5))
         except Exception as error:
             error.add_note(f"This happened in run {number} of validate, with seed {self.seed}.")
             raise

@@ -138,7 +138,8 @@ def validate(
         delta: One minus the intervals' confidence.
         tolerance: How far beyond a limit counts as breaking it.
         executor: Runs them in parallel, such as a `ProcessPoolExecutor` or a Dask client's
-            `get_executor()`. A process pool needs functions that it can pickle.
+            `get_executor()`. A process pool needs functions that it can pickle. Threads of one
+            process take turns, since do-mpc isn't thread-safe.
         progress: Whether to show a bar on standard error.
     """
     for name, factory in ("make_controller", make_controller), ("make_simulator", make_simulator):
