@@ -41,7 +41,7 @@ CASES = {
 
 
 def close_loop(plant: Plant, controller: Any, case: Case, ranges: Any, seed: int) -> Any:
-    """The true states (STEPS, n_x) and inputs, up to a runaway. The drift adds to the input, unseen."""
+    """The true states (STEPS, n_x) and inputs, up to a runaway. The drift adds to the input."""
     rng, (state_range, input_range) = np.random.default_rng(seed), ranges
     sensor = case.sensor * state_range
     estimator, x, seen = case.estimator(plant, sensor), plant.x0, plant.x0

@@ -250,7 +250,11 @@ def test_chunks_that_reach_new_regions_are_all_learned():
 
 def test_the_kernels_evidence_has_the_gradient_that_it_reports():
     Z, y = data(25, 3)
-    loss, theta = KernelEvidence(Z, y, np.ones(3), 25.0), initial(3) + np.linspace(-1, 1, 14)
+    likely = np.ones(3, bool)
+    loss, theta = (
+        KernelEvidence(Z, y, np.ones(3), 25.0, likely),
+        initial(likely) + np.linspace(-1, 1, 14),
+    )
     differences = approx_fprime(theta, lambda point: loss(point)[0], 1e-6)
     np.testing.assert_allclose(loss(theta)[1], differences, atol=1e-4)
 
@@ -261,3 +265,36 @@ def test_scoring_agrees_with_the_evidence():
     quick, exact = scoring(factor.T @ factor, 40, prior), evidence(factor, 40, prior)
     np.testing.assert_allclose(quick.gradient, exact.gradient)
     assert quick.loss + 20 * (1 + np.log(2 * np.pi)) == pytest.approx(exact.loss)
+
+
+@pytest.mark.parametrize("batch", [True, False])
+def test_lags_of_a_finely_sampled_signal_are_fitted_as_well_as_by_least_squares(batch):
+    time = np.arange(1500)
+    signal = np.sin(0.011 * time) + 0.5 * np.sin(0.023 * time + 1)
+    signal += 1e-7 * np.random.default_rng(0).standard_normal(len(time))
+    X, y = np.lib.stride_tricks.sliding_window_view(signal[:-1], 4), signal[4:]
+    model = tm.TrigRidge()
+    model.fit(X[:1000], y[:1000]) if batch else stream(model, X[:1000], y[:1000])
+    best = X[1000:] @ np.linalg.lstsq(X[:1000], y[:1000])[0]
+    assert np.std(model.predict(X[1000:]) - y[1000:]) < 1.2 * np.std(best - y[1000:])
+
+
+def test_likely_inputs_win_over_others_that_merely_moved_with_them():
+    (X, y), (elsewhere, _) = data(60), data(300, 8, seed=1)
+    echoes = np.tile(X, 3) + 0.002 * np.random.default_rng(2).standard_normal((60, 6))
+    hinted, blind = (
+        tm.TrigRidge(likely=likely).fit(np.hstack([X, echoes]), y).predict(elsewhere)
+        for likely in (np.arange(8) < 2, None)
+    )
+    assert np.std(hinted - truth(elsewhere)) < 3 * NOISE < np.std(blind - truth(elsewhere))
+
+
+def test_an_unlikely_input_is_still_found():
+    model, (X, _) = tm.TrigRidge(likely=np.arange(8) != 1).fit(*data(400, 8)), data(300, 8, seed=1)
+    assert np.std(model.predict(X) - truth(X)) < NOISE
+
+
+@pytest.mark.parametrize("likely", [[1, 2], [True] * 3, [[True, False]] * 3, "x"])
+def test_likely_of_another_shape_is_refused(likely):
+    with pytest.raises((ValueError, TypeError), match="likely"):
+        tm.TrigRidge([(0, 1)] * 2, n_outputs=2, likely=likely)

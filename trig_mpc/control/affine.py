@@ -12,6 +12,8 @@ from .trust import blend
 
 # How many linearisations may share F's slopes for the path between samples.
 _LIFETIME = 6
+# How many linearisations take the term's curvature after a plan has left the last one.
+_JUMPY = 100
 
 
 class AffineTerm:
@@ -42,7 +44,7 @@ class AffineTerm:
         self._given = np.hstack([layout.tvp[layout.edge_stage], first_scenario])
         self._steps = 1.0 + layout.edge_stage[:, None]
         self._fractions = layout.fractions[:-1, None]
-        self._growth = np.zeros(0)
+        self._growth, self._identity = np.zeros(0), np.eye(layout.n_x)
         self._rows = layout.n + layout.edge_continuity[:, mismatch.outputs]
         self._row_scale = problem.x_scale[mismatch.outputs]
         self.stiffest = np.zeros(len(self.columns))
@@ -51,7 +53,7 @@ class AffineTerm:
 
     def restart(self) -> None:
         """Take nothing over from the last plan."""
-        self._growth_age = _LIFETIME
+        self._growth_age, self._calm = _LIFETIME, _JUMPY
 
     def points(self, w: Array, p: Array) -> Array:
         """(edges, n_point) the points [x; u; tvp; p] of a decision vector."""
@@ -65,7 +67,10 @@ class AffineTerm:
             slope = self._dynamics.along(w, self._points[self.path]).parameter[:, mismatch.outputs]
             explained = np.nan_to_num(slope @ mismatch.share.offset(p[layout.p]))
             self._explained = explained[layout.edge_stage] * (layout.edge_scenario[:, None] > 0)
-        self._use(*mismatch.near(self._points, True, self._factors(w)))
+        # Curvature only matters to a plan that jumps, and jumps come in runs.
+        self._calm += 1
+        factors = self._factors(w) if self._calm < _JUMPY else None
+        self._use(*mismatch.near(self._points, True, factors))
 
     def _factors(self, y: Array) -> Array:
         """(edges, m) what a unit of each learned output costs: its row's multiplier."""
@@ -83,13 +88,15 @@ class AffineTerm:
         off = np.abs(new.value - old.along(new.inputs)) * [t.weight for t in self._mismatch.trusts]
         if left := bool((off > allowed).any()):
             self._use(new, self.forecast.leverage, bends)
+            self._calm = 0
         return left
 
     def slopes(self) -> Slopes:
         """Those of F plus the term, along the first scenario of the last `linearise`."""
         slopes = self._dynamics.along(self._w, self._points[self.path])
         state, self._growth_age = slopes.state.copy(), 0
-        self._growth = np.nan_to_num(state[:, :, : len(state[0])] - np.eye(len(state[0])))
+        growth = state[:, :, : len(self._identity)] - self._identity
+        self._growth = np.where(np.isfinite(growth), growth, 0.0)
         learned = self.forecast.used.slope[self.path][:, :, self._moving]
         state[:, self._mismatch.outputs[:, None], self.columns] += learned
         return Slopes(state, slopes.limited, slopes.parameter)
@@ -114,8 +121,10 @@ class AffineTerm:
         slope = used.slope[:, :, self._moving]
         offset = value - (slope @ used.inputs[:, self._moving, None])[:, :, 0]
         centres = used.inputs[:, self._moving]
-        bends = 0 * centres if bends is None else bends[:, self._moving]
-        bends = np.minimum(np.fmax(bends, 0.0), self.stiffest)
+        if bends is None:
+            bends = np.zeros(centres.size)
+        else:
+            bends = np.minimum(np.fmax(bends[:, self._moving], 0.0), self.stiffest)
         self.parameters = np.concatenate([offset, slope, bends, centres], axis=None)
         self.forecast = mismatch.planned = Forecast(learned, used, leverage)
         self.between = self._between(mismatch.everywhere(value))

@@ -21,7 +21,7 @@ MAX_RELINEARISATIONS = 2
 _NEARBY = 0.03
 # Before any data, the model is taken to be wrong by this share of its largest planned move.
 _FIRST_GUESS = 0.2
-# The term's curvature is capped at this multiple of the cost's: a passed limit has huge multipliers.
+# The term's curvature is capped at this many times the cost's. A passed limit's multiplier is huge.
 _STIFFEST = 3.0
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import casadi as ca
 import numpy as np
 
 from .._arrays import Array, Indices, as_floats
@@ -14,6 +15,8 @@ from .variables import Variables
 
 # The least radius in the solver's units: IPOPT may pass a bound by 1e-8.
 _FLOOR = 2e-8
+# Up to this many inputs, the data soon show which matter.
+_FEW_INPUTS = 6
 
 
 class Selection(NamedTuple):
@@ -45,7 +48,9 @@ def select(
         if isinstance(tube, Calibrated):
             tube.check(n_outputs=len(states))
             tube = replace(tube, floor=np.maximum(tube.floor, floor[states]).tolist())
-        learner = TrigRidge(domain, n_outputs=len(states), tube=tube)
+        many = inputs is None and len(places) > _FEW_INPUTS
+        likely = _couplings(problem.model)[states] if many else None
+        learner = TrigRidge(domain, n_outputs=len(states), tube=tube, likely=likely)
     _check(learner, [variables.labels[i] for i in places], [variables.labels[i] for i in states])
     if isinstance(learner.tube, Calibrated):
         floor[states] = np.maximum(floor[states], learner.tube.floor)
@@ -63,6 +68,23 @@ def _inputs(variables: Variables, inputs: Any, limits: Array) -> tuple[Indices, 
         for (name, ends), places in zip(inputs.items(), chosen, strict=True):
             box[places] = box[places] if ends is None else _range(name, ends, len(places))
     return np.concatenate(chosen), box[np.concatenate(chosen)]
+
+
+def _couplings(model: Any) -> np.ndarray:
+    """(n_x, n_x + n_u) what the model links each state to. Its error likely lies there too."""
+
+    def uses(function: Any, *arguments: int) -> Array:
+        return np.hstack([ca.DM(function.jac_sparsity(0, i), 1).full() for i in arguments])
+
+    links, n_x = uses(model._rhs_fun, 0, 1), model.n_x
+    if model.n_z:
+        links += np.outer(uses(model._rhs_fun, 2).any(axis=1), uses(model._alg_fun, 0, 1).any(0))
+    links[:, :n_x] += np.eye(n_x)
+    # Within a continuous step, an error in one rate reaches the states that it drives.
+    reached = links[:, :n_x] @ links if model.model_type == "continuous" else links.copy()
+    # A speed's error tends to depend on its position, also where the model has no such force.
+    reached[:, :n_x] += links[:, :n_x].T
+    return reached > 0
 
 
 def _range(name: str, ends: Any, count: int) -> Array:

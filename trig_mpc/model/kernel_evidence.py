@@ -30,19 +30,22 @@ class KernelEvidence:
         y: (n,) scaled targets.
         narrowness: (d,) log of how many times each input's domain is wider than its data.
         n_samples: N, the number of samples that these stand for.
+        likely: (d,) whether each input is expected to matter. The others' terms pay double.
     """
 
     Z: Array
     y: Array
     narrowness: Array
     n_samples: float
+    likely: np.ndarray
 
     @cached_property
     def tolls(self) -> Array:
         """(2, 2d + 1) entry fees and tolls of the linear terms, the harmonics and the cloud."""
         # A slope found over a sliver of the domain does the most harm if it is chance.
         risks = 1 + 0.1 * np.minimum(self.narrowness, 10.0)
-        risks = np.concatenate([risks, 1.5 * risks, [risks.min()]])
+        own = risks * (2 - self.likely)
+        risks = np.concatenate([own, 1.5 * own, [risks.min()]])
         return np.outer([ENTRY, TOLL], risks)
 
     @cached_property

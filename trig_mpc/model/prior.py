@@ -72,20 +72,23 @@ def pack(
     return np.repeat([rates, linear, harmonic, lengths, *rest], [d, d, d, d, 1, 1])
 
 
-def initial(d: int, rough: bool = False) -> Array:
-    """A θ to start from, in which every input matters a little."""
-    share = -math.log(d)
+def initial(likely: np.ndarray, rough: bool = False) -> Array:
+    """A θ to start from, in which each of the `likely` (d,) inputs matters a little."""
+    d, share = len(likely), -math.log(max(likely.sum(), 1))
     if rough:
-        return pack(d, 1.0 + share / 2, share - 1, share - 1, -1.5, -1.0, -3.0)
-    return pack(d, share / 2 - 1.2, share, share - 0.5, 0.0, 0.0, -4.0)
+        theta = pack(d, 1.0 + share / 2, share - 1, share - 1, -1.5, -1.0, -3.0)
+    else:
+        theta = pack(d, share / 2 - 1.2, share, share - 0.5, 0.0, 0.0, -4.0)
+    theta[: 3 * d].reshape(3, d)[:, ~likely] = [[-4.0], [-9.0], [-12.0]]
+    return theta
 
 
-def reheated(theta: Array, least_rate: float = -4.0) -> Array:
+def reheated(theta: Array, likely: np.ndarray, least_rate: float = -4.0) -> Array:
     """An earlier optimum, lifted off the flats from which no gradient would lead back."""
     d, noise = len(theta) // 4, theta[-1]
     theta = np.maximum(theta, pack(d, least_rate, noise, -np.inf, -np.inf, -np.inf, -np.inf))
     if not Prior.of(theta).has_cloud:
-        theta[:d], theta[-2] = initial(d)[:d], -1.0
+        theta[:d], theta[-2] = initial(likely)[:d], -1.0
     prior = Prior.of(theta)
     # What the cloud does along one input, that input's harmonics may do with fewer features.
     bends = prior.cloud + 4 * np.minimum(prior.rates, 0.0)
@@ -93,12 +96,12 @@ def reheated(theta: Array, least_rate: float = -4.0) -> Array:
     return theta
 
 
-def plain(Z: Array, y: Array) -> Array:
-    """The θ of a linear fit, with all waves off."""
+def plain(Z: Array, y: Array, likely: np.ndarray) -> Array:
+    """The θ of a linear fit on the `likely` inputs, with all waves off."""
     n, d = Z.shape
-    centred = Z - Z.mean(axis=0)
+    centred = (Z - Z.mean(axis=0)) * likely
     weights = np.linalg.solve(centred.T @ centred + 0.01 * np.eye(d), y @ centred)
-    noise = math.log(np.var(y - centred @ weights) * n / max(n - d - 1, 0.2 * n) + 1e-9)
+    noise = math.log(np.var(y - centred @ weights) * n / max(n - likely.sum() - 1, 0.2 * n) + 1e-9)
     theta = pack(d, -1.0, 0.0, -np.inf, LOG_LENGTH, -np.inf, noise)
     theta[d : 2 * d] = np.log(weights * weights / 2 + 1e-30)
     return theta

@@ -50,6 +50,8 @@ class TrigRidge(Queries):
         tube: `Calibrated(...)`, `Certified(...)`, or None for no radius.
         forgetting: Each sample's weight is multiplied by this whenever a new one arrives.
         window: Use only this many of the latest samples.
+        likely: (d,) or (m, d) True for the inputs that each output probably depends on. A model
+            that tunes itself then needs fewer samples. The others can still earn their place.
     """
 
     def __init__(
@@ -63,9 +65,10 @@ class TrigRidge(Queries):
         tube: TubeSpec | None = _DEFAULT_TUBE,
         forgetting: float = 1.0,
         window: int | None = None,
+        likely: Any = None,
     ) -> None:
         self._settings = Settings.checked(
-            domain, basis, n_features, n_outputs, gamma, tube, forgetting, window
+            domain, basis, n_features, n_outputs, gamma, tube, forgetting, window, likely
         )
         self._learner = None
         m = self._settings.n_outputs

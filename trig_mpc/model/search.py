@@ -42,21 +42,26 @@ class Search:
 
     @classmethod
     def start(
-        cls, scaled: Samples, narrowness: Array, theta: Array | None, effort: Effort
+        cls,
+        scaled: Samples,
+        narrowness: Array,
+        likely: np.ndarray,
+        theta: Array | None,
+        effort: Effort,
     ) -> "Search":
         """Plan a search on scaled samples of one output, whose last prior was `theta`."""
 
         def evidence(size: int) -> KernelEvidence:
             subset = scaled[representatives(scaled.X, scaled.weights, size)]
             total = max(float(scaled.weights.sum()), len(subset))
-            return KernelEvidence(subset.X, subset.Y[:, 0], narrowness, total)
+            return KernelEvidence(subset.X, subset.Y[:, 0], narrowness, total, likely)
 
-        batch, (n, d) = effort == Effort.BATCH, scaled.X.shape
+        batch, n = effort == Effort.BATCH, len(scaled)
         kernel = evidence(_BATCH_SUBSET if batch else int(np.clip(n // 5, *_SUBSET)))
-        starts = [] if theta is None else [reheated(theta)]
-        starts += [initial(d)] * (theta is None or effort > Effort.RESUME)
-        starts += [initial(d, rough=True)] * (effort > Effort.RESUME)
-        starts += [plain(kernel.Z, kernel.y)]
+        starts = [] if theta is None else [reheated(theta, likely)]
+        starts += [initial(likely)] * (theta is None or effort > Effort.RESUME)
+        starts += [initial(likely, rough=True)] * (effort > Effort.RESUME)
+        starts += [plain(kernel.Z, kernel.y, likely)]
         descents = [Descent(start, _BATCH_PATIENCE if batch else PATIENCE) for start in starts]
         wider = evidence(_FINAL_SUBSET) if batch and n > 1.2 * _BATCH_SUBSET else None
         return cls(kernel, descents, wider)
@@ -73,6 +78,7 @@ class Search:
             elif len(self.descents) == 1:
                 self.descents[0].bar = best.loss + 5 + 3 * d
             if not self.descents and self.wider is not None:
-                self.descents = [Descent(reheated(best.point, least_rate=-2.5), PATIENCE)]
+                start = reheated(best.point, self.kernel.likely, least_rate=-2.5)
+                self.descents = [Descent(start, PATIENCE)]
                 self.kernel, self.wider, self.best = self.wider, None, None
         return 200 + n * n * (0.015 + n / 1e4 + d / 500)

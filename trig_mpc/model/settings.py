@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, as_floats
 from ..bounds._checks import positive
 from .basis import TrigBasis
 from .calibrated import Calibrated
@@ -36,6 +36,7 @@ class Settings:
     tube: TubeSpec | None
     forgetting: float
     window: int | None
+    likely: np.ndarray | None
 
     @classmethod
     def checked(
@@ -48,6 +49,7 @@ class Settings:
         tube: Any,
         forgetting: Any,
         window: Any,
+        likely: Any,
     ) -> "Settings":
         if basis is not None and not isinstance(basis, TrigBasis):
             raise TypeError(f"basis must be a TrigBasis, such as for_domain gives; got {basis!r}")
@@ -67,6 +69,7 @@ class Settings:
             tube,
             float(forgetting),
             None if window is None else as_count(window, "window", MAX_WINDOW),
+            None if likely is None else _as_likely(likely),
         )
         if settings.domain is not None and len(settings.domain) != settings.n_inputs:
             raise ValueError(
@@ -79,6 +82,13 @@ class Settings:
     def check_shape(self, n_inputs: int | None, n_outputs: int | None) -> None:
         """Refuse these numbers of inputs and outputs if the settings can't serve them."""
         d, m = n_inputs or 1, n_outputs or 1
+        if self.likely is not None:
+            rows, columns = self.likely.shape
+            if rows not in (1, n_outputs or rows) or columns != (n_inputs or columns):
+                raise ValueError(
+                    f"likely is {rows} by {columns}, but the model has {m} outputs and {d} inputs; "
+                    "give one flag for each input, or a row of them for each output"
+                )
         if self.basis is None and self.n_features is not None:
             check_room(self.n_features, d)
         size = self.basis.n_features if self.basis else 2 * self.n_frequencies(d, m) + 1 + d
@@ -90,6 +100,12 @@ class Settings:
                 window=self.window,
                 n_outputs=n_outputs,
             )
+
+    def likely_inputs(self, output: int, n_inputs: int) -> np.ndarray:
+        """(d,) whether each input is expected to matter to this output."""
+        if self.likely is None:
+            return np.ones(n_inputs, bool)
+        return self.likely[output % len(self.likely)]
 
     def n_frequencies(self, n_inputs: int, n_outputs: int) -> int:
         """The most frequencies that tuning may give to one output."""
@@ -167,3 +183,12 @@ class Update(NamedTuple):
     glitch: bool = False
     change: bool = False
     tuning: bool = False
+
+
+def _as_likely(likely: Any) -> np.ndarray:
+    flags = np.atleast_2d(as_floats(likely, "likely"))
+    if flags.ndim != 2 or not flags.size or not np.isin(flags, (0, 1)).all():
+        raise ValueError(
+            f"likely must hold True or False for each input, as (d,) or (m, d); got {likely!r}"
+        )
+    return flags.astype(bool)

@@ -17,6 +17,7 @@ from .prior import Prior, initial
 from .search import PATIENCE, Effort, Search
 from .settings import Settings
 from .store import Samples, Store, varies
+from .trend import close_trend
 
 _LEAST_SAMPLES = 5
 _ROWS = 128
@@ -37,6 +38,8 @@ class Tuning:
         alpha: Its tuned α.
         cursor: The number of the first sample that it lacks.
         rival: The squared residuals, over the same samples, of the estimator in use.
+        trend: The slopes, in the scaled inputs, of a linear fit that was taken off before tuning.
+        remainder: The share of `spread` that it left.
     """
 
     settings: Settings
@@ -54,6 +57,8 @@ class Tuning:
     alpha: float = 1.0
     cursor: float = 0.0
     rival: float = 0.0
+    trend: Array | None = None
+    remainder: float = 1.0
 
     @classmethod
     def start(
@@ -85,9 +90,13 @@ class Tuning:
             widths = np.ptp(settings.domain, axis=1) if settings.domain is not None else 0 * low
             widths = np.where(np.isfinite(widths), widths, 0.0)[moving]
             narrowness = np.log(np.maximum(widths / (2 * box[1, moving]), 1.0))
-            Z, Y = (X - box[0])[:, moving] / box[1, moving], (y[:, None] - mean) / spread
+            Z, y = (X - box[0])[:, moving] / box[1, moving], (y - mean) / spread
+            if close := close_trend(Z, y, samples.weights):
+                job.trend, y, job.remainder = close
+            scaled = replace(samples, X=Z, Y=y[:, None] / job.remainder)
+            likely = settings.likely_inputs(output, len(origin))[moving]
             theta = None if theta is None else theta[job._entries]
-            job.search = Search.start(replace(samples, X=Z, Y=Y), narrowness, theta, effort)
+            job.search = Search.start(scaled, narrowness, likely, theta, effort)
             job.stage = "search"
         return job
 
@@ -96,7 +105,7 @@ class Tuning:
         """The tuned θ over all inputs, to start the next job from."""
         if self.search is None or self.search.best is None:
             return None
-        theta = initial(len(self.origin))
+        theta = initial(np.ones(len(self.origin), bool))
         theta[self._entries] = self.search.best.point
         return theta
 
@@ -132,7 +141,7 @@ class Tuning:
             draft = self.draft = Draft.of(Prior.of(theta), room, freedom, n_samples, self._adjusts)
         keep = draft.logs > math.log(VISIBLE / max(n_samples, 1.0))
         keep[: len(draft.frequencies)] = True
-        self._lay_out(draft, draft.logs, keep | self._adjusts, None)
+        self._lay_out(draft, draft.logs, keep | (self._adjusts or self.trend is not None), None)
         return 300.0 + 14 * len(draft.frequencies)
 
     @property
@@ -147,7 +156,10 @@ class Tuning:
         moving, half = np.flatnonzero(self.box[1]), len(draft.frequencies)
         frequencies = np.zeros((half, len(self.origin)))
         frequencies[:, moving] = draft.frequencies / self.box[1, moving]
-        linear, variances = moving[keep[half:]], np.exp(logs)
+        variances = np.exp(logs)
+        if self.trend is not None and self.theta is not None:
+            variances[half:] += (self.trend / self.remainder) ** 2 * math.exp(-self.theta[-1])
+        linear = moving[keep[half:]]
         waves, slopes = variances[:half][keep[:half]], variances[half:][keep[half:]]
         total = 1e-3 + 2 * waves.sum() + slopes.sum()
         # The origin may lie far from the data, so the constant's prior must be as good as flat.
@@ -183,9 +195,11 @@ class Tuning:
         basis, factor = self.successor.basis, self.successor.factor
         if self.features is None or self.adjustment is None:
             centred = self._centred(self.successor)
+            if self.trend is not None:
+                centred[:, -1] -= centred[:, basis.n_waves : -1] @ (self.spread * self.trend)
             moments = centred.T @ centred
             floor = math.exp(self.search.kernel.least_noise)
-            moments[-1, -1] += 0.1 * factor.total * floor * self.spread**2
+            moments[-1, -1] += 0.1 * factor.total * floor * (self.spread * self.remainder) ** 2
             self.features = FeatureEvidence(
                 self.draft, moments, factor.total, self.search.kernel.tolls
             )
@@ -197,6 +211,7 @@ class Tuning:
             return 150 + basis.n_features**2 / 35
         logs, half = self.features.logs(descent.point), len(self.draft.frequencies)
         keep = logs > math.log(0.3 * VISIBLE / factor.total)
+        keep[half:] |= self.trend is not None
         columns = np.concatenate([keep[:half], keep[:half], [True], keep[half:], [True]])
         self._lay_out(self.draft, logs, keep, factor.restricted(columns))
         self.stage = "solve"

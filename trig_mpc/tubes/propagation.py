@@ -91,20 +91,22 @@ class Propagator(Regulator):
 
 
 def _riccati(n_x: int, n_u: int) -> ca.Function:
-    value, slopes = ca.SX.sym("value", n_x, n_x), ca.SX.sym("slopes", n_x + n_u, n_x)
-    state_weight, input_weight = ca.SX.sym("q", n_x), ca.SX.sym("r", n_u)
+    kind = _fastest_kind(n_x)
+    value, slopes = kind.sym("value", n_x, n_x), kind.sym("slopes", n_x + n_u, n_x)
+    state_weight, input_weight = kind.sym("q", n_x), kind.sym("r", n_u)
     weights = ca.diag(ca.vertcat(state_weight, input_weight))
     hessian = _symmetric(slopes @ (value @ slopes.T)) + weights
     coupling = hessian[n_x:, :n_x]
-    gain = -ca.ldl_solve(coupling, *ca.ldl(hessian[n_x:, n_x:]))
+    square, right = ca.SX.sym("square", n_u, n_u), ca.SX.sym("right", n_u, n_x)
+    solve = ca.Function("solve", [square, right], [ca.ldl_solve(right, *ca.ldl(square))])
+    gain = -solve(hessian[n_x:, n_x:], coupling)
     earlier = _symmetric(hessian[:n_x, :n_x] + coupling.T @ gain)
     return ca.Function("riccati", [value, slopes, state_weight, input_weight], [earlier, gain.T])
 
 
 def _spread(n_x: int, n_u: int, n_limited: int) -> ca.Function:
     """One stage. `memory` is the covariance of the deviation with the coming normalised error."""
-    # Scalar graphs are faster for a few states, and matrix products for more.
-    kind = ca.SX if n_x <= 3 else ca.MX
+    kind = _fastest_kind(n_x)
     covariance, memory = kind.sym("covariance", n_x, n_x), kind.sym("memory", n_x, n_x)
     slopes, gain = kind.sym("slopes", n_x + n_u, n_x), kind.sym("gain", n_x, n_u)
     limited = kind.sym("limited", n_x + n_u, n_limited)
@@ -121,6 +123,11 @@ def _spread(n_x: int, n_u: int, n_limited: int) -> ca.Function:
         [following, (carried + ca.diag(radius)) @ ca.diag(persistence)]
         + [ca.sqrt(ca.fabs(variance)) for variance in variances],
     )
+
+
+def _fastest_kind(n_x: int) -> Any:
+    """Scalar graphs are faster for a few states, and matrix products for more."""
+    return ca.SX if n_x <= 3 else ca.MX
 
 
 def _symmetric(matrix: Any) -> Any:

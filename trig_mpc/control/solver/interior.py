@@ -73,7 +73,9 @@ class InteriorStep:
             return None
         x, _, of_rows, of_variables = found
         move, of_rows = x[:n] * unit[:n], of_rows * cost_scale / row_unit
-        change = np.append(move, np.bincount(j_row - n, jacobian * move[j_column], len(y) - n))
+        change: Array = np.append(
+            move, np.bincount(j_row - n, jacobian * move[j_column], len(y) - n)
+        )
         values += change
         steps = elastic.steps(stairs, values, of_variables * cost_scale / x_unit, of_rows)
         return np.append(move, of_rows[: len(y) - n] - y[n:]), change, steps

@@ -15,7 +15,8 @@ class Derivatives:
         row, column: Where K's nonzeros lie, column by column. The whole diagonal is among them.
         jacobian: Which of them are J's.
         physical: (n,) the variables that are no slacks of the user's.
-        inputs: The variables that are inputs, with `input_diagonal` their places among K's nonzeros.
+        inputs: The variables that are inputs.
+        input_diagonal: Their diagonal entries among K's nonzeros.
     """
 
     def __init__(self, nlp: Nlp) -> None:
