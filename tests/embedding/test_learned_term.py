@@ -1,3 +1,5 @@
+import copy
+
 import casadi as ca
 import do_mpc
 import numpy as np
@@ -225,3 +227,22 @@ def test_bad_calls_are_refused():
         with pytest.raises(ValueError, match=message):
             term.learn(mpc, x)
     assert term.learner.n_samples == 0
+
+
+def test_a_deep_copy_follows_its_own_learner():
+    model = do_mpc.model.Model("discrete")
+    x = model.set_variable("_x", "x")
+    model.set_variable("_u", "u")
+    basis = tm.TrigBasis.periodic(1.0, [0], 1.0)
+    term = tm.LearnedTerm(model, tm.TrigRidge(basis=basis, gamma=1e-9), x)
+    model.set_rhs("x", term.value)
+    model.setup()
+    simulator = do_mpc.simulator.Simulator(model)
+    simulator.settings.t_step = 1.0
+    term.connect(simulator)
+    simulator.setup()
+    twin_term, twin = copy.deepcopy((term, simulator))
+    term.learner.update([0.0], 2.0)
+    twin_term.learner.update([0.0], 5.0)
+    steps = [component.make_step(np.zeros((1, 1))).item() for component in (simulator, twin)]
+    assert steps == pytest.approx([2, 5])

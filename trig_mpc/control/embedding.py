@@ -1,6 +1,7 @@
 """A learned term inside the user's own do-mpc model."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import casadi as ca
@@ -12,6 +13,8 @@ from ..model.ridge import TrigRidge
 
 # Each term keeps its inputs as an expression of the model, under its name and this suffix.
 _INPUTS = "_learner_inputs"
+
+_PFun = Callable[[Any], Any]
 
 
 class LearnedTerm:
@@ -109,28 +112,26 @@ class LearnedTerm:
         return [name for name in template.keys() if name != "default"]  # noqa: SIM118
 
     def _connect(self, component: Any) -> None:
-        is_mpc, set_p_fun = _is_mpc(component), component.set_p_fun
+        is_mpc = _is_mpc(component)
         index = ("_p", slice(None), self._name) if is_mpc else self._name
-
-        def set_current_p_fun(p_fun: Callable[[Any], Any]) -> None:
-            places = p_fun(0).f[index]
-
-            def current(t_now: Any) -> Any:
-                values = p_fun(t_now)
-                flat = values.master.full()
-                flat[places, 0] = np.resize(self._parameters(), len(places))
-                values.master = ca.DM(flat)
-                return values
-
-            set_p_fun(current)
-
         # A later set_p_fun or set_uncertainty_values would otherwise zero the term, silently.
-        component.set_p_fun = set_current_p_fun
+        # Unlike closures, partials follow a deep copy to its own learner and component.
+        component.set_p_fun = partial(self._set_p_fun, component.set_p_fun, index)
         if component.flags["set_p_fun"]:
-            set_current_p_fun(component.p_fun)
+            component.set_p_fun(component.p_fun)
         elif set(self._settable(component)) <= _term_names(self._model):
             template = component.get_p_template(1) if is_mpc else component.get_p_template()
-            set_current_p_fun(lambda t_now: template)
+            component.set_p_fun(lambda t_now: template)
+
+    def _set_p_fun(self, set_p_fun: Callable[[_PFun], None], index: Any, p_fun: _PFun) -> None:
+        set_p_fun(partial(self._current, p_fun, p_fun(0).f[index]))
+
+    def _current(self, p_fun: _PFun, places: list[int], t_now: Any) -> Any:
+        values = p_fun(t_now)
+        flat = values.master.full()
+        flat[places, 0] = np.resize(self._parameters(), len(places))
+        values.master = ca.DM(flat)
+        return values
 
 
 class _Transition:
