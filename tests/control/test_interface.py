@@ -38,6 +38,7 @@ def log():
         ({"inputs": []}, ValueError, "inputs is empty"),
         ({"inputs": ["v", "v"]}, ValueError, "'v' twice"),
         ({"inputs": [0]}, TypeError, "variable names"),
+        ({"inputs": ca.SX.sym("v")}, TypeError, "variable names"),
         ({"inputs": {"v": (1, 1)}}, ValueError, r"inputs\['v'\].*low < high"),
         ({"inputs": {"v": (0, np.nan)}}, ValueError, "low < high"),
         ({"tube": 0.05}, TypeError, "tube must be"),
@@ -47,6 +48,7 @@ def log():
         ({"learner": tm.TrigRidge(), "tube": tm.Calibrated(0.1)}, ValueError, "tube differs"),
         ({"time_budget": 0}, ValueError, "time_budget"),
         ({"history": 0}, ValueError, "history"),
+        ({"history": 10**30}, ValueError, "history is above the limit"),
         ({"max_blind_steps": 1.5}, ValueError, "max_blind_steps"),
     ],
 )
@@ -193,11 +195,31 @@ def test_fit_takes_a_log_in_every_form(mpc, log):
         ([data],),
         ([x[:101], x[100:]], [u[:100], u[100:]]),
         ([(x[:51], u[:50]), (x[50:], u[50:])],),
+        ([[x[:51], u[:50]], [x[50:], u[50:]]],),
+        ((x[:101], x[100:]), (u[:100], u[100:])),
+        ((x, u),),
     ]
     expected = tm.LearningMPC(mpc).fit(x, u).learner.predict([0.1, 0.2, 0.3])
     for form in forms:
         learner = tm.LearningMPC(mpc).fit(*form).learner
         np.testing.assert_array_equal(learner.predict([0.1, 0.2, 0.3]), expected)
+
+
+def test_fit_takes_a_disturbance_for_each_run_or_from_a_simulators_log(log):
+    (x, u), wind = log, np.cos(np.arange(201.0))
+    mpc = cart(gust=np.zeros_like)
+    tvp, data = np.column_stack([np.zeros(201), wind]), do_mpc.data.Data(mpc.model)
+    for k in range(201):
+        data.update(_x=x[k], _u=u[min(k, 199)], _tvp=tvp[k], _time=rigs.STEP * k)
+    controller = tm.LearningMPC(mpc, inputs=["wind"], outputs=["v"])
+    pairs = [(x[:51], u[:50]), (x[50:], u[50:])]
+    for runs, given, expected in [
+        (data, None, wind[:200]),
+        (pairs, [tvp[:50], tvp[50:]], wind[:200]),
+        (pairs, [0.0, 0.7], np.full(200, 0.7)),
+    ]:
+        stored = controller.fit(runs, tvp=given).learner.samples[0]
+        np.testing.assert_array_equal(stored[:, 0], expected)
 
 
 def test_fit_skips_the_restarts_and_gaps_in_recorded_data(mpc):
@@ -216,6 +238,10 @@ def test_a_bad_log_is_refused_whole(mpc, log):
     spoiled[17, 1] = np.nan
     for arguments, tvp, message in [
         ((x[:-1], u), 0, "x needs one more"),
+        ((list(x[:-1]), list(u)), 0, "x needs one more"),
+        (([x[:50], x[50:]], [u[:50], u[50:]]), 0, "x needs one more"),
+        (([x, x], [u]), 0, "u must be a list of as many"),
+        ((controller.data, u), 0, "has its own inputs"),
         ((x.T, u), 0, "x has shape"),
         ((spoiled, u), 0, "x holds nan in row 17"),
         ((x, u), None, "tvp is missing"),
@@ -235,7 +261,9 @@ def test_a_trained_learner_is_used_from_the_first_step(mpc, log):
     assert controller.learner is learner
 
 
-@pytest.mark.parametrize("options", [{}, {"kind": "continuous", "algebraic": True}])
+@pytest.mark.parametrize(
+    "options", [{}, {"kind": "continuous", "algebraic": True}, {"symbols": "MX"}]
+)
 def test_a_loaded_or_copied_controller_goes_on_as_the_original(options, tmp_path):
     controller = tm.LearningMPC(cart(**options), inputs=["v", "p"], outputs=["v"])
     run(controller, 70, noise=0.01)
@@ -303,3 +331,35 @@ def test_graphics_follow_a_running_controller_whose_history_is_capped(mpc):
         predicted = graphics.pred_lines["_x", "v"][0].get_ydata()
         np.testing.assert_allclose(predicted, controller.last.plan.x[:, 1], atol=1e-7)
     assert len(controller.history) == 8
+
+
+def test_data_keeps_the_users_own_fields_and_pickles_as_do_mpcs(mpc):
+    controller = tm.LearningMPC(mpc)
+    controller.data.data_fields["price"] = 1
+    states = run(controller, 3)[0]
+    assert controller.data["price"].shape == (0, 1)
+    controller.data.update(price=7.0)
+    with pytest.raises(ValueError, match="_x is written by make_step"):
+        controller.data.update(_x=np.zeros(2))
+    loaded = pickle.loads(pickle.dumps(controller.data))
+    assert loaded["price"].tolist() == [[7.0]]
+    np.testing.assert_array_equal(loaded["_x"], states[:-1])
+    twin = copy.deepcopy(controller)
+    twin.make_step(states[-1])
+    assert (len(twin.data["_x"]), len(controller.data["_x"])) == (4, 3)
+    controller.reset_history()
+    assert not len(controller.data["price"])
+
+
+def test_save_results_takes_one_other_and_refuses_a_name_in_its_place(mpc, tmp_path):
+    controller = tm.LearningMPC(mpc)
+    with pytest.raises(TypeError, match="its name goes in result_name"):
+        controller.save_results("run", result_path=tmp_path)
+    controller.save_results(do_mpc.estimator.StateFeedback(mpc.model), "run", tmp_path)
+    assert set(do_mpc.data.load_results(tmp_path / "run.pkl")) == {"mpc", "estimator"}
+
+
+def test_an_empty_z0_can_be_handed_over_as_on_do_mpc(mpc):
+    controller = tm.LearningMPC(mpc)
+    controller.z0 = mpc.z0
+    assert controller.z0.cat.numel() == 0

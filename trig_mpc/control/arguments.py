@@ -7,11 +7,13 @@ from typing import Any
 from .._arrays import Array, as_floats, require_finite
 from ..model.radius import TubeSpec
 
+MAX_HISTORY = 10**9
+
 
 def vector(value: Any, name: str, labels: Sequence[str]) -> Array:
     """A copy of a row, column or scalar that has one entry per label."""
     array = as_floats(value, name)
-    if array.size != len(labels) or array.size != max(array.shape, default=1):
+    if array.size != len(labels) or array.squeeze().ndim > 1:
         raise ValueError(
             f"{name} has shape {array.shape}; give a vector of {len(labels)}: {', '.join(labels)}"
         )
@@ -40,3 +42,5 @@ def check_settings(
     for name, value, least in [("max_blind_steps", max_blind_steps, 0), ("history", history, 1)]:
         if not isinstance(value, Integral) or value < least:
             raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    if history > MAX_HISTORY:
+        raise ValueError(f"history is above the limit of {MAX_HISTORY:,} steps; keep fewer")

@@ -12,6 +12,10 @@ from .._arrays import Array
 from .problem import Problem
 from .step import Step
 
+# The fields that come from the records.
+_FIELDS = {"_time", "_x", "_u", "_z", "_eps", "_tvp", "_p", "_aux", "success", "t_wall_total"}
+_FIELDS |= {"opt_p_num", "_opt_x_num", "_opt_aux_num"}
+
 
 class Record(NamedTuple):
     """A step, with what do-mpc stores of it: the reading, the applied input, and its vectors."""
@@ -27,7 +31,8 @@ class LiveData(MPCData):
     """do-mpc's `MPCData` over the last records. Predictions are always there.
 
     do-mpc copies its whole history in every step. Here a step appends one record, and a field
-    becomes an array only when somebody reads it.
+    becomes an array only when somebody reads it. Fields that the user adds to `data_fields` work
+    as in do-mpc. A copy or a pickle is a plain `MPCData`.
     """
 
     def __init__(self, problem: Problem, capacity: int) -> None:
@@ -48,6 +53,16 @@ class LiveData(MPCData):
         self.records.clear()
         self._count = 0
         self._arrays: dict[str, tuple[int, Array]] = {}
+        for name in self.data_fields.keys() - _FIELDS:
+            setattr(self, name, np.empty((0, self.data_fields[name])))
+
+    def update(self, **values: Any) -> None:
+        """Append a row to fields that the user has added."""
+        for name in values.keys() & _FIELDS:
+            raise ValueError(
+                f"{name} is written by make_step; add a field of your own to data_fields instead"
+            )
+        super().update(**values)
 
     def append(self, record: Record) -> None:
         self.records.append(record)
@@ -65,7 +80,7 @@ class LiveData(MPCData):
             raise AttributeError(name)
         width = self.data_fields[name]
         count, array = self._arrays.get(name, (0, np.empty((0, width))))
-        if count < self._count and name != "_y":
+        if count < self._count and name in _FIELDS:
             new = list(islice(reversed(self.records), self._count - count))[::-1]
             rows = np.reshape([self._row(name, record) for record in new], (len(new), width))
             array = np.concatenate([array, rows])[-len(self.records) :]
@@ -103,6 +118,9 @@ class LiveData(MPCData):
         for name in ("dtype", "data_fields", "meta_data", "opt_x", "opt_p", "opt_aux"):
             setattr(data, name, getattr(self, name))
         return data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object.__new__, (MPCData,), vars(self.frozen())
 
     def as_mpc(self) -> Any:
         """A stand-in for the MPC that `do_mpc.data.save_results` accepts."""

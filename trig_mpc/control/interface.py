@@ -1,10 +1,14 @@
 """The attributes of do-mpc's MPC that a control loop uses beside `make_step`."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
+from casadi.tools.structure import MXVeccatStruct
 from do_mpc.data import save_results
+from do_mpc.estimator import EKF, MHE, StateFeedback
+from do_mpc.simulator import Simulator
 
 from .._arrays import Array
 from .arguments import finite_vector
@@ -83,8 +87,33 @@ class MpcInterface:
         overwrite: bool = False,
     ) -> None:
         """do-mpc's `save_results`, for this controller (under `"mpc"`) and the `others`."""
-        saved = [self.data.as_mpc(), *(other for other in others if other is not self)]
-        save_results(saved, result_name, f"{result_path}/", overwrite)
+        listed = others if isinstance(others, list | tuple) else [others]
+        listed = [other for other in listed if other is not self]
+        for other in listed:
+            if not isinstance(other, Simulator | StateFeedback | EKF | MHE):
+                raise TypeError(
+                    f"others must hold do-mpc simulators or estimators, not {type(other).__name__}"
+                    "; a file holds one controller, and its name goes in result_name"
+                )
+        saved = [self.data.as_mpc(), *listed]
+        save_results(saved, str(result_name), f"{result_path}/", bool(overwrite))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Copied alone, `data` would be a snapshot, which the copy couldn't go on writing to.
+        return vars(self) | {"data": vars(self.data)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, data=object.__new__(LiveData))
+        self.data.__dict__.update(state["data"])
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        if self.model.symvar_type == "MX":
+            # MX models and structures don't survive a copy, and none changes after the setup.
+            structures = [v for v in vars(self.mpc).values() if isinstance(v, MXVeccatStruct)]
+            memo.update({id(part): part for part in (self.model, *structures)})
+        twin.__setstate__(deepcopy(self.__getstate__(), memo))
+        return twin
 
 
 class Held:

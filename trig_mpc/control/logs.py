@@ -10,6 +10,12 @@ from .._arrays import Array, Indices, as_floats, require_finite
 from .dynamics import Dynamics
 from .problem import Problem
 from .transitions import without_rounding
+from .variables import labels
+
+_NO_INPUTS = (
+    "u is missing; pass the inputs (T, n_u), or as x a do-mpc Data such as controller.data, or a "
+    "list of those or of pairs (x, u)"
+)
 
 
 def samples(
@@ -17,7 +23,7 @@ def samples(
 ) -> tuple[Array, Array, Array]:
     """Points (T, n_point), the last one's inner unknowns, and targets x⁺ − F (T, n_x) of the
     runs in `x`, `u`, `tvp` and `p`."""
-    parts = [_run(problem, dynamics, inputs, *run) for run in _runs(**log)]
+    parts = [_run(problem, dynamics, inputs, *run) for run in _runs(problem.layout.n_x, **log)]
     points, following = (np.concatenate(part) for part in zip(*parts, strict=True))
     if not len(points):
         raise ValueError("x holds no step; a log needs at least two successive states")
@@ -31,35 +37,43 @@ def samples(
             raise ValueError(
                 f"the controller's model has no finite next state at step {row} of the log; "
                 "check that x and u have the model's order and units"
+                + (", and set controller.z0 near the algebraic states" if len(z) else "")
             )
         targets[row] = following[row] - nominal
     return points, inner, without_rounding(targets, np.abs(following).max(axis=0))
 
 
-def _runs(x: Any, u: Any, tvp: Any, p: Any) -> list[tuple[Any, ...]]:
-    if isinstance(x, list | tuple) and x:
-        if u is None and all(isinstance(run, Data | tuple) for run in x):
-            return [
-                (run, None, tvp, p) if isinstance(run, Data) else _pair(run, tvp, p) for run in x
-            ]
-        if np.ndim(x[0]) == 2 and np.shape(x[0])[1] and _is_list_of_runs(x, u):
-            each = [
-                given if isinstance(given, list) and len(given) == len(x) else [given] * len(x)
-                for given in (u, tvp, p)
-            ]
-            return list(zip(x, *each, strict=True))
-    return [(x, u, tvp, p)]
+def _runs(n_x: int, x: Any, u: Any, tvp: Any, p: Any) -> list[tuple[Any, ...]]:
+    """Each run's x, u, tvp and p."""
+    if u is None and isinstance(x, list | tuple) and x:
+        runs = [x] if isinstance(x, tuple) and _is_pair(x, n_x) else x
+        if not all(isinstance(run, Data) or _is_pair(run, n_x) for run in runs):
+            raise TypeError(_NO_INPUTS)
+        x, u = zip(*((run, None) if isinstance(run, Data) else run for run in runs), strict=True)
+    elif not (isinstance(x, list | tuple) and x and _is_run(x[0], n_x)):
+        return [(x, u, tvp, p)]
+    if not isinstance(u, list | tuple) or len(u) != len(x):
+        raise ValueError(f"x is a list of {len(x)} runs, so u must be a list of as many")
+    return list(zip(x, u, _for_each(tvp, len(x)), _for_each(p, len(x)), strict=True))
 
 
-def _is_list_of_runs(x: Any, u: Any) -> bool:
-    """A list of do-mpc's column vectors is one run: it has one more state than inputs."""
-    return isinstance(u, list | tuple) and len(u) == len(x) and len(x[0]) == len(u[0]) + 1
+def _is_run(value: Any, n_x: int) -> bool:
+    """Whether `value` holds several states, and isn't one entry of a list of states."""
+    try:
+        return isinstance(value, Data) or np.prod(np.shape(value)) > n_x
+    except ValueError:
+        return False
 
 
-def _pair(run: tuple[Any, ...], tvp: Any, p: Any) -> tuple[Any, ...]:
-    if len(run) != 2:
-        raise ValueError("x is a list of runs, so each must be a do-mpc Data or a pair (x, u)")
-    return *run, tvp, p
+def _is_pair(run: Any, n_x: int) -> bool:
+    two = isinstance(run, list | tuple) and len(run) == 2
+    return two and not isinstance(run[0], Data) and _is_run(run[0], n_x)
+
+
+def _for_each(given: Any, count: int) -> Any:
+    """A list of arrays has one for each run. A list of numbers is one vector for all of them."""
+    listed = isinstance(given, list | tuple) and len(given) == count
+    return given if listed and not all(map(np.isscalar, given)) else [given] * count
 
 
 def _run(
@@ -68,6 +82,8 @@ def _run(
     model, layout = problem.model, problem.layout
     keep, times = slice(None), np.zeros(1)
     if isinstance(x, Data):
+        if u is not None:
+            raise ValueError("x is a do-mpc Data, which has its own inputs; leave u out")
         data, times = x, x["_time"].ravel()[:-1]
         x, u = _table(data["_x"], "x", model.n_x), _table(data["_u"][: len(times)], "u", model.n_u)
         gaps = ~np.isfinite(x).all(axis=1)
@@ -75,10 +91,12 @@ def _run(
         if tvp is None and data.dtype == "MPC" and data["_tvp"].shape[1] == model.n_tvp:
             tvp = data["_tvp"][:-1]
         elif tvp is None:
-            tvp = _asked(problem, times, layout.tvp[0])
+            tvp = _measured(problem, inputs, data, "tvp", _asked(problem, times, layout.tvp[0]))
+        if p is None:
+            p = _measured(problem, inputs, data, "p", _asked(problem, times, layout.p[0]))
     else:
         if u is None:
-            raise TypeError("u is missing; pass the inputs (T, n_u), or a do-mpc Data as x")
+            raise TypeError(_NO_INPUTS)
         x, u = _table(x, "x", model.n_x), _table(u, "u", model.n_u)
         if len(x) != len(u) + 1:
             raise ValueError(
@@ -113,6 +131,17 @@ def _asked(problem: Problem, times: Array, places: Indices) -> Array:
     return np.reshape(rows, (len(times), len(places)))
 
 
+def _measured(problem: Problem, inputs: Indices, data: Data, kind: str, asked: Array) -> Array:
+    """`asked`, with the log's values of the learner's inputs: those are measurements, which the
+    controller's functions needn't repeat."""
+    learned_from = {problem.variables.labels[i] for i in inputs}
+    names, logged = labels(problem.model[kind]), data[f"_{kind}"][:-1]
+    for column, name in enumerate(labels(data.model[f"_{kind}"])):
+        if name in learned_from and name in names and len(logged) == len(asked):
+            asked[:, names.index(name)] = logged[:, column]
+    return asked
+
+
 def _uses_tvp(problem: Problem, dynamics: Dynamics, inputs: Indices) -> bool:
     start = problem.layout.n_x + problem.layout.n_u
     depends = ca.vertcat(*(dynamics.equations.jac_sparsity(i, 1) for i in (0, 1))).get_col()
@@ -130,6 +159,8 @@ def _table(value: Any, name: str, width: int) -> Array:
 
 def _per_step(value: Any, name: str, steps: int, width: int) -> Array:
     array = as_floats(value, name)
+    if array.size and not width:
+        raise ValueError(f"{name} is given, but the model has no _{name}; leave it out")
     if array.size == width:
         array = np.broadcast_to(array.ravel(), (steps, width))
     array = _table(array, name, width)

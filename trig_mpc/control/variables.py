@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import casadi as ca
 import numpy as np
 
 from .._arrays import Indices
@@ -41,7 +42,7 @@ class Variables:
 
     def select(self, argument: str, names: Any, kinds: Iterable[str]) -> list[Indices]:
         """For each name, its positions. A vector's name selects all of it, `q[0]` one entry."""
-        if isinstance(names, str):
+        if isinstance(names, str | ca.SX | ca.MX):
             names = [names]
         if not isinstance(names, Iterable):
             raise TypeError(f"{argument} must be a list of variable names, not {names!r}")
