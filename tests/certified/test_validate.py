@@ -1,14 +1,17 @@
+import copy
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 
+import do_mpc
 import numpy as np
 import pytest
 from scipy import stats
 
 import trig_mpc as tm
 from tests.certified import loops
+from tests.control import rigs
 
 
 def validate(controller=loops.stock, simulator=loops.exact, **options):
@@ -95,6 +98,41 @@ def test_threads_never_set_each_others_bounds():
     assert result.costs == pytest.approx([2**2 + 1.5**2] * 3)
 
 
+def test_runs_that_would_share_a_controller_or_a_simulator_are_refused():
+    mpc, simulator = loops.stock(), loops.simulator(np.random.default_rng(0))
+    with pytest.raises(ValueError, match="make_controller returned an object that an earlier"):
+        validate(lambda rng: mpc)
+    with pytest.raises(ValueError, match="make_simulator returned an object that an earlier"):
+        validate(simulator=lambda rng: simulator)
+
+
+def test_copies_of_one_mx_controller_are_independent_runs():
+    controller = tm.LearningMPC(rigs.cart(symbols="MX", limit="hard"))
+    result = validate(lambda rng: copy.deepcopy(controller), lambda rng: rigs.plant, x0=[0, 0])
+    assert result.names[-1] == "speed <= 0.64"
+    assert len(set(result.costs)) == 1 and not controller.history
+
+
+def test_a_simulator_with_another_step_length_is_refused():
+    def simulator(rng):
+        model = do_mpc.model.Model("continuous")
+        model.set_variable("_x", "x")
+        model.set_rhs("x", model.set_variable("_u", "u"))
+        model.setup()
+        simulator = do_mpc.simulator.Simulator(model)
+        simulator.settings.t_step = 0.5
+        simulator.setup()
+        return simulator
+
+    with pytest.raises(ValueError, match=r"t_step of 0\.5, but the controller's is 1"):
+        validate(simulator=simulator)
+
+
+def test_a_process_pool_names_the_function_that_it_cannot_send():
+    with ProcessPoolExecutor(1) as pool, pytest.raises(TypeError, match="make_simulator can't"):
+        validate(simulator=lambda rng: np.add, executor=pool)
+
+
 def test_seed_fixes_each_run():
     few, more, other = (validate(x0=start, **o) for o in ({"runs": 2}, {"runs": 3}, {"seed": 1}))
     assert np.array_equal(few.costs, more.costs[:2])
@@ -115,6 +153,7 @@ def test_progress_goes_to_standard_error(capsys):
         ({"runs": 10**9}, ValueError, "above the limit"),
         ({"x0": [0, 1]}, ValueError, "x0 has shape"),
         ({"noise": -1}, ValueError, "noise must be"),
+        ({"executor": ThreadPoolExecutor}, TypeError, "executor must be"),
         ({"executor": 4}, TypeError, "executor must be"),
         ({"controller": loops.stock()}, TypeError, "make_controller must be a function"),
         ({"controller": lambda: None}, TypeError, "make_controller must be a function"),

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from threading import RLock
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 from do_mpc.controller import MPC
+from do_mpc.simulator import Simulator
 
 from .._arrays import Array, as_floats, require_finite
 from ..tubes.margins import Margins
@@ -17,6 +19,8 @@ from .variables import labels
 # do-mpc keeps the owner of `mpc.bounds[...]` and `mpc.scaling[...]` on the class, so one thread's
 # bounds can land in another's controller. Users may set them at any point of a run.
 _ONE_RUN_AT_A_TIME = RLock()
+# Controllers and simulators carry clocks and warm starts, which would tie a run to the one before.
+_USED: WeakSet[Any] = WeakSet()
 
 
 class TrialResult(NamedTuple):
@@ -57,6 +61,7 @@ class Trial:
         controller, simulator = self.make_controller(streams[0]), self.make_simulator(streams[1])
         mpc = getattr(controller, "mpc", controller)
         _check_kinds(mpc, simulator)
+        _take_fresh(make_controller=controller, make_simulator=simulator)
         states = labels(mpc.model.x)
         x = vector(self.x0(streams[2]) if callable(self.x0) else self.x0, "x0", states)
         require_finite(x, "x0")
@@ -137,6 +142,24 @@ def _check_kinds(mpc: Any, simulator: Any) -> None:
             "make_simulator must return a do-mpc Simulator or, for a model without algebraic "
             f"states, a function (x, u) -> next x; it gave a {type(simulator).__name__}"
         )
+    if isinstance(simulator, Simulator) and simulator.model.model_type == "continuous":
+        steps = simulator.settings.t_step, mpc.settings.t_step
+        if not np.isclose(*steps, atol=0):
+            raise ValueError(
+                f"make_simulator gave a t_step of {steps[0]:g}, but the controller's is "
+                f"{steps[1]:g}; make them equal"
+            )
+
+
+def _take_fresh(**made: Any) -> None:
+    for name, thing in made.items():
+        if hasattr(thing, "make_step"):
+            if thing in _USED:
+                raise ValueError(
+                    f"{name} returned an object that an earlier run has used, so the runs wouldn't "
+                    "be independent; build a new one in each call, or return a copy.deepcopy"
+                )
+            _USED.add(thing)
 
 
 def _deviations(value: Any, name: str, states: tuple[str, ...]) -> Array:

@@ -1,7 +1,8 @@
 """Monte Carlo runs of a controller against a simulator."""
 
+import pickle
 from collections.abc import Callable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from inspect import signature
@@ -91,7 +92,7 @@ class Validation:
     def __repr__(self) -> str:
         rows = [["limit", "runs that broke it", "furthest beyond"]]
         for (name, rate), excess in zip(self.limit_rates.items(), self.excess.T, strict=True):
-            rows.append([name, str(rate), f"{excess.max():.3g}"])
+            rows.append([name, str(rate), f"{excess.max() + 0.0:.3g}"])
         lines = [
             f"{len(self.costs)} runs of {self.steps} steps; {100 - 100 * self.delta:g}% intervals",
             *aligned([*rows, ["any", str(self.run_rate), ""]]),
@@ -155,7 +156,7 @@ def validate(
             raise ValueError(f"{name} must be a whole number of at least {least}, got {count!r}")
     if runs > MAX_RUNS:
         raise ValueError(f"runs is {runs:,}, above the limit of {MAX_RUNS:,}; split it over seeds")
-    if executor is not None and not hasattr(executor, "submit"):
+    if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
         raise TypeError(f"executor must be a concurrent.futures executor, not {executor!r}")
     probability(delta)
     non_negative(tolerance=tolerance)
@@ -176,6 +177,8 @@ def _gather(
     bar = partial(tqdm, desc="validate", unit="run", disable=not progress, leave=False)
     if executor is None:
         return [trial.run(number) for number in bar(range(runs))]
+    if isinstance(executor, ProcessPoolExecutor):
+        _require_picklable(trial)
     futures = [executor.submit(trial.run, number) for number in range(runs)]
     try:
         return [future.result() for future in bar(futures)]
@@ -183,3 +186,14 @@ def _gather(
         for future in futures:
             future.cancel()
         raise
+
+
+def _require_picklable(trial: Trial) -> None:
+    for name in ("make_controller", "make_simulator", "x0"):
+        try:
+            pickle.dumps(getattr(trial, name))
+        except Exception as error:
+            raise TypeError(
+                f"{name} can't be sent to a process pool ({error}); define it with def at the "
+                "top level of a module"
+            ) from error
