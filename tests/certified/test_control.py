@@ -129,6 +129,31 @@ def test_a_changed_plant_ends_the_certificate_and_control_goes_on():
     assert np.abs(x[-1, 0] - 1) < 0.3
 
 
+@pytest.mark.parametrize("spike", [5.0])
+def test_a_spike_ends_the_certificate_but_does_not_spoil_the_fallback(spike):
+    controller, rng = fitted(PENDULUM)
+    x = run(PENDULUM, controller, rng, 20)[-1]
+    x = PENDULUM.step(x, controller.make_step(x + np.array([0, spike])), rng)
+    assert tm.Status.OUTLIER in controller.last.events
+    x = run(PENDULUM, controller, rng, 20, x)
+    assert np.abs(x[-5:, 0] - 0.79).max() < 0.02
+    assert not any(step.certified for step in controller.history[20:])
+    assert "outlier" in controller.last.reason
+    controller.fit(*PENDULUM.log(rng)).reset()
+    controller.make_step([0, 0])
+    assert controller.last.certified
+
+
+def test_a_plan_that_rides_its_calibrated_margin_has_a_headroom_of_one():
+    controller, rng = tm.LearningMPC(CART.mpc(reference=lambda t: 2.0)), np.random.default_rng(0)
+    run(CART, controller, rng, 80)
+    steps = [step for step in controller.history[40:] if step.status == "ok"]
+    assert len(steps) > 20
+    assert [step.margins.headroom.noise for step in steps] == pytest.approx(
+        [1] * len(steps), abs=0.02
+    )
+
+
 def test_states_that_are_not_learned_must_be_as_exact_as_stated():
     x, u = CART.log(np.random.default_rng(0))
     x[100:, 0] += 1e-3
@@ -188,6 +213,75 @@ def test_local_assumptions_hold_it_inside_the_domain():
     assert share_certified(controller) > 0.8
     controller.fit(*CART.log(np.random.default_rng(0))).make_step(states[-1])
     assert "outside the basis's domain" in controller.last.reason
+
+
+@pytest.mark.parametrize("beforehand", [True, False])
+def test_a_learner_that_was_taught_outside_the_domain_gives_no_certificate(beforehand):
+    controller, rng = CART.controller(local=True), np.random.default_rng(0)
+    X = rng.uniform(-2, 2, (300, 1))
+    controller.learner.fit(X, CART.basis(X) @ CART.weights + CART.noise * rng.normal(size=300))
+    x = run(CART, controller, rng, 2)[-1]
+    assert controller.last.certified
+    learner, stray = controller.learner, [1.5 * CART.limits[1]]
+    learner.update(stray, CART.basis(stray) @ CART.weights)
+    assert not learner.tube_state.contradiction
+    if beforehand:
+        controller = tm.LearningMPC(CART.mpc(), inputs=["v"], outputs=["v"], learner=learner)
+    controller.make_step(x)
+    assert not controller.last.certified and "a sample lies outside" in controller.last.reason
+    rest = np.zeros((3, 2)), np.zeros(2)
+    limits = tm.tighten(learner, *rest, dynamics=lambda x, u: x, inputs=[1], outputs=[1])
+    assert not limits.certified and "a sample lies outside" in limits.reason
+
+
+def scalar_controller(configure):
+    """x⁺ = x + u + spare, with no mismatch, on its way to a limit at 1."""
+    model = do_mpc.model.Model("continuous")
+    x = model.set_variable("_x", "x")
+    model.set_rhs("x", model.set_variable("_u", "u") + model.set_variable("_u", "spare"))
+    model.setup()
+    mpc = do_mpc.controller.MPC(model)
+    mpc.settings.n_horizon, mpc.settings.t_step = 8, 1.0
+    mpc.set_objective(lterm=(x - 2) ** 2, mterm=(x - 2) ** 2)
+    mpc.set_rterm(u=0.01, spare=0.01)
+    mpc.bounds["upper", "_x", "x"] = 1.0
+    configure(mpc)
+    mpc.setup()
+    tube, rng = tm.Certified(noise=0.002, norm=0.05), np.random.default_rng(0)
+    learner = tm.TrigRidge(basis=tm.TrigBasis.for_domain([(-2, 2)], 8, 4.0), tube=tube)
+    learner.fit(rng.uniform(-2, 2, (200, 1)), 0.002 * rng.normal(size=200))
+    return tm.LearningMPC(mpc, inputs=["x"], learner=learner)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_an_input_between_equal_bounds_is_left_out_of_the_feedback():
+    def switch_off(mpc):
+        mpc.bounds["lower", "_u", "spare"] = mpc.bounds["upper", "_u", "spare"] = 0.1
+
+    controller, x = scalar_controller(switch_off), 0.0
+    for _ in range(6):
+        x += controller.make_step([x]).sum()
+        assert controller.last.certified and controller.last.u[1] == 0.1
+    assert 0.97 < x < 1 and not controller.last.tube.gains[:, 1].any()
+
+
+def test_the_first_input_is_checked_against_rows_at_collocation_points(monkeypatch):
+    from trig_mpc.control.certified_solver import SteadySolver
+
+    def limit_the_sum(mpc):
+        mpc.settings.nl_cons_check_colloc_points = True
+        mpc.set_nl_cons("sum", mpc.model.u["u"] + mpc.model.u["spare"], ub=0.3)
+
+    controller, solve = scalar_controller(limit_the_sum), SteadySolver.solve
+
+    def overshoot(solver, *arguments, **options):
+        solution = solve(solver, *arguments, **options)
+        solution.values[solver._layout.inputs[0]] += 0.002
+        return solution
+
+    monkeypatch.setattr(SteadySolver, "solve", overshoot)
+    u = controller.make_step([-1.0])
+    assert controller.last.certified and u.sum() <= 0.3
 
 
 def tank(symbols="SX", algebraic=False, leak=None, configure=None, integer=False):

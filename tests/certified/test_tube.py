@@ -197,12 +197,57 @@ def test_default_gains_keep_the_tube_of_an_unstable_plant_narrow():
         ({"gains": np.nan}, "gains must be"),
         ({"dynamics": lambda x, u: x[0]}, "dynamics returns 1 values"),
         ({"dynamics": lambda x, u: ca.fmod(x, 3)}, "can't be certified.*fmod"),
+        ({"x_upper": -np.inf}, "wrong sign"),
+        ({"gains": np.inf}, "gains holds inf"),
     ],
 )
 def test_bad_arguments_are_named(options, message):
     model, _ = learned(tm.Certified(noise=NOISE, norm=NORM), n=50)
     with pytest.raises(ValueError, match=message):
         tightened(model, *planned(model), **options)
+
+
+def test_a_step_that_takes_only_numbers_is_named():
+    model, _ = learned(tm.Calibrated(), n=50)
+    with pytest.raises(TypeError, match="dynamics failed on the CasADi columns"):
+        tightened(model, *planned(model), dynamics=lambda x, u: x if x[0] > 0 else -x)
+
+
+def test_columns_and_numpy_results_give_the_same_limits():
+    model, _ = learned(tm.Certified(noise=NOISE, norm=NORM))
+    (x, u), most = planned(model), np.linspace(5, 6, HORIZON)
+    plain = tightened(model, x, u, x_upper=[1, 2], u_upper=most[:, None])
+    other = tightened(
+        model,
+        x[:, :, None],
+        u[:, :, None],
+        dynamics=lambda x, u: np.array(ca.vertsplit(known(x, u)), dtype=object),
+        x_upper=ca.DM([1, 2]),
+        u_upper=most,
+    )
+    assert other.x_upper == pytest.approx(plain.x_upper)
+    assert other.u_upper == pytest.approx(plain.u_upper)
+
+
+def test_headroom_is_that_of_the_share_of_the_tube_that_the_margins_take():
+    from trig_mpc.tubes.margins import Margins
+    from trig_mpc.tubes.tube import Sources, Tube
+
+    def what_if(noise, error):
+        return np.array([[0.0], [0.1 * noise.item() + 0.3 * error.item()]])
+
+    widths = what_if(np.ones(1), np.ones(1))
+    tube = Tube(widths, np.zeros((1, 0)), np.zeros((1, 0, 1)), Sources(what_if, np.arange(1), 0.5))
+    values, upper = np.array([[329.12], [329.65]]), np.full((2, 1), 330.0)
+    margins = Margins.of(["T"], values, 0.5 * widths, upper - np.inf, upper, tube)
+    assert margins.headroom == pytest.approx((2, 4), rel=0.01)
+
+
+def test_the_ends_of_a_narrow_region_are_told_apart():
+    from trig_mpc.tubes.margins import span
+
+    assert span(328.96, 329.01) == "328.96 to 329.01"
+    assert span(1 / 3, 2 / 3) == "0.333 to 0.667"
 
 
 def test_responses_at_a_steady_state_are_those_of_a_plan_that_stays_there():

@@ -148,9 +148,23 @@ def test_margins_of_a_controller_say_what_takes_the_room(finished):
     assert sum(bar.get_width() for bar in causes.patches) == pytest.approx(100)
 
 
+def test_margins_of_tighten_are_drawn_unless_its_tube_is_infinite():
+    X, rest = np.linspace(-1, 1, 200)[:, None], (np.zeros(6), np.zeros(5))
+    basis, tube = tm.TrigBasis.for_domain([(-1, 1)], 8), tm.Certified(noise=0.01, norm=0.1)
+    model = tm.TrigRidge(basis=basis, tube=tube).fit(X, 0 * X)
+    options = {"dynamics": lambda x, u: x + u, "inputs": [0], "x_upper": 1}
+    axes = plotting.plot_margins(tm.tighten(model, *rest, **options))
+    assert axes[1].get_ylabel() == "distance to x[0] <= 1"
+    with pytest.raises(ValueError, match="no finite tube"):
+        plotting.plot_margins(tm.tighten(model, *rest, **options, gains=1e3))
+
+
 def test_bad_calls_name_the_cause(finished):
     controller, model = finished[0], tm.TrigRidge().fit([[0.0], [1.0]], [0, 1])
+    started = new_controller()
+    started.make_step([0, 0])
     for call, message in [
+        (lambda: plotting.plot_errors(started), "an error takes two"),
         (lambda: plotting.plot_run(controller, "p"), r"one of 'q\[0\]'"),
         (lambda: plotting.plot_run(controller, axes=plt.subplots()[1]), "needs 3"),
         (lambda: plotting.plot_run(new_controller()), "make_step first"),

@@ -3,7 +3,6 @@
 from functools import partial
 from typing import NamedTuple
 
-import casadi as ca
 import numpy as np
 
 from .._arrays import Array, Indices
@@ -62,17 +61,23 @@ class Checker:
         parts = mismatch.learner, mismatch.inputs, mismatch.outputs, _EXACT * problem.x_scale
         self.encloser = Encloser(known, *parts)
         self._feedback: Feedback | None = None
-        self._soft = quantities.n_moved + problem.layout.n_z + _soft_rows(problem)
+        rows = quantities.n_moved + problem.layout.n_z + np.arange(problem.layout.n_nl)
+        self._soft, self._chosen = rows[problem.soft_rows], np.delete(rows, problem.fixed_rows)
         given = quantities.n_moved + np.flatnonzero(known.matters)
         self._given = np.union1d(given, mismatch.inputs[mismatch.inputs >= quantities.n_moved])
 
     def check(self, w: Array, p: Array, *, tune: bool = False, insist: bool = False) -> Checked:
         """The tube around `w` from the measured state. `tune` first searches for better gains."""
-        points = self._term.points(w, p)
+        points, inputs = self._term.points(w, p), self._quantities.inputs
+        lower, upper = self._quantities.lower[:-1, inputs], self._quantities.upper[:-1, inputs]
+        # An input between equal bounds has room for neither the solver's error nor feedback.
+        fixed = (lower == upper).all(axis=0)
+        points[:, inputs][:, fixed] = lower[:, fixed]
         expansion = self.encloser.expand(w[self._inner], points)
         if self._feedback is None:
             weights = np.append(self._quantities.state_weight, self._quantities.input_weight)
             self._feedback = Feedback(self.encloser, weights)
+        self._feedback.free = ~fixed
         if tune:
             self._feedback.tune(expansion, *self._priorities(expansion), insist=insist)
         gains, n_return = self._feedback.gains(expansion.slopes), self._feedback.n_return
@@ -126,6 +131,9 @@ class Checker:
         stage = np.minimum(np.arange(len(rows)), horizon - 1)
         centre, spread = enclosure.centre[rows], enclosure.spread[rows]
         lower, upper = quantities.lower[stage], quantities.upper[stage]
+        if self._problem.layout.nl_at_points:
+            # do-mpc then files a step's rows under its end, but they limit its input too.
+            upper[0, self._chosen] = quantities.upper[1, self._chosen]
         inside = (centre - spread >= lower) & (centre + spread <= upper)
         inside[0, : self._n_x] = inside[:, self._soft] = True
         if inside.all():
@@ -148,12 +156,13 @@ class Checker:
         # Margins matter most on the limits that the plan comes near.
         lower, upper = quantities.lower[-2], quantities.upper[-2]
         gap = np.maximum(np.minimum(upper - plan.values, plan.values - lower), 0.0)
-        wanted = (1 / (0.02 + gap / np.minimum(upper - lower, 4 * quantities.size))).mean(axis=0)
+        width = np.minimum(np.where(upper > lower, upper - lower, np.inf), 4 * quantities.size)
+        wanted = (1 / (0.02 + gap / width)).mean(axis=0)
         wanted[inputs] = 0.0
         wanted /= max(wanted.sum(), 1.0)
         wanted[: self._n_x] += 0.1 / self._n_x
         wanted[inputs] += 0.05 / len(room[inputs])
-        return wanted, room
+        return wanted, np.where(room > 0, room, np.inf)
 
 
 def _refuse_what_has_no_proof(problem: Problem) -> None:
@@ -170,11 +179,3 @@ def _refuse_what_has_no_proof(problem: Problem) -> None:
     for obstacle, present in obstacles.items():
         if present:
             raise ValueError(f"mpc can't be certified, because it has {obstacle}")
-
-
-def _soft_rows(problem: Problem) -> Indices:
-    """The `nl_cons` rows that have a slack variable, so that the user allows breaking them."""
-    function = problem.mpc._nl_cons_fun
-    return np.unique(ca.Function.jac_sparsity(function, 0, function.n_in() - 1).row()).astype(
-        np.intp
-    )

@@ -26,6 +26,10 @@ _BACKTRACKING = (0.5, 0.2, 0.05)
 
 _NO_PLAN = "no plan was found that comes to rest within the horizon"
 _NO_TIME = "the time budget ran out"
+_OUTLIER = (
+    "an outlier contradicts the assumptions; look for a faulty sensor or a missing reset(), and "
+    "fit again"
+)
 
 
 class _Patience:
@@ -84,6 +88,10 @@ class CertifiedPlanner:
         """Hold samples, (n, n_point) and x⁺ − F (n, n_x), against the assumptions."""
         self.doubt = self.doubt or self._audit.doubt(points, targets, learned=learned)
 
+    def dropped(self) -> None:
+        """A sample was left out because of its value, which the proof doesn't allow."""
+        self.doubt = self.doubt or _OUTLIER
+
     def refitted(self, points: Array, targets: Array) -> None:
         """Start afresh, as the learner has, from these samples."""
         self.doubt, self._tuned_at, self._backup = "", 0.0, None
@@ -114,6 +122,7 @@ class CertifiedPlanner:
             return self._uncertified(p, deadline, again, "nothing has been learned yet")
         if self._transitions.blind_steps:
             return self._uncertified(p, deadline, again, "the state wasn't measured")
+        self.doubt = self.doubt or self._audit.doubt_of_learner()
         if reason := learner.tube_state.contradiction or self.doubt:
             return self._uncertified(p, deadline, again, reason)
         best, method = self._best_plan(p, deadline)

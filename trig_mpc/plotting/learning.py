@@ -184,6 +184,8 @@ def _samples(model: TrigRidge, output: int) -> tuple[Array, Array]:
 
 def _one_step_errors(controller: Any, state: str) -> tuple[Array, Array, Array]:
     steps, i = recorded_steps(controller), position(state, labels(controller.model.x), "name")
+    if len(steps) < 2:
+        raise ValueError("controller has one step in its history, and an error takes two")
     rows = [(s.plan.t[1], s.plan.x[1, i], s.tube.x[1, i] if s.tube else np.inf) for s in steps]
     t, predicted, radius = np.transpose(rows)[:, :-1]
     return t, controller.data["_x"][-len(steps) :][1:, i] - predicted, radius

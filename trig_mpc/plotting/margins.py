@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from .._arrays import Array
-from ..tubes.margins import Margins
+from ..tubes.margins import Margins, shown_slack, span
 from ._common import (
     LIMIT,
     MAIN,
@@ -35,17 +35,20 @@ def plot_margins(
     tube takes the largest share of it. A bar past 100% is a margin that gave way.
 
     Args:
-        margins: A `Margins`, or a `LearningMPC` for those of its last step.
+        margins: A `Margins`, a result of `tighten`, or a `LearningMPC` for its last step's.
         limit: The one to show by stage, by name or index. By default that with the least room.
         axes: Three, one for each part.
 
     Returns:
         The three axes.
     """
+    margins = getattr(margins, "margins", margins)
     if not isinstance(margins, Margins):
         margins = recorded_steps(margins)[-1].margins
     if not margins.names:
         raise ValueError("there are no margins to plot, since the problem has no limits")
+    if not np.isfinite(margins.tightening).all() or np.isnan(margins.slack).any():
+        raise ValueError("there are no margins to plot: no plan or no finite tube was found")
     shares = _shares_taken(margins)
     order = np.argsort(-shares.max(axis=0), kind="stable")
     chosen = order[0] if limit is None else position(limit, margins.names, "limit")
@@ -68,13 +71,12 @@ def _shares_taken(margins: Margins) -> Array:
 
 def _draw_limits(ax: Axes, margins: Margins, shares: Array, shown: Any) -> None:
     stages, rows = shares.argmax(axis=0)[shown], np.arange(len(shown))
-    used = 100 * shares[stages, shown]
+    used, slacks = 100 * shares[stages, shown], shown_slack(margins.slack, margins.tightening)
     ax.barh(rows, used, color=SECOND, label="tightening")
     ax.barh(rows, np.maximum(100 - used, 0), left=used, color=MAIN, alpha=0.25, label="slack")
     ax.axvline(100, color=LIMIT, linestyle="--", linewidth=1)
     for row, stage, limit in zip(rows, stages, shown, strict=True):
-        tightening, slack = margins.tightening[stage, limit], margins.slack[stage, limit]
-        slack = slack if abs(slack) > 1e-6 * tightening else 0.0  # the solver's rounding
+        tightening, slack = margins.tightening[stage, limit], slacks[stage, limit]
         note = f"stage {stage}: tightening {tightening:.3g}, slack {slack:.3g}"
         ax.annotate(note, (98, row), ha="right", va="center", fontsize="small")
     ax.set_yticks(rows, [text(margins.names[limit]) for limit in shown])
@@ -112,7 +114,7 @@ def _draw_causes(ax: Axes, margins: Margins) -> None:
     ax.barh(rows, noise, left=error, color=QUIET, label=f"noise (survives ×{headroom.noise:.3g})")
     ax.set_yticks(rows, list(map(text, names)))
     ax.set_xlim(0, 100)
-    where = ", ".join(f"{n} {low:.3g} to {high:.3g}" for n, (low, high) in causes.region.items())
+    where = ", ".join(f"{name} {span(*ends)}" for name, ends in causes.region.items())
     advice = textwrap.wrap(f"data help most at {where}" if where else "", 44, max_lines=3)
     ax.set_xlabel(text("\n".join(["share of the room taken, %", *advice])))
     legend(ax, columns=1)

@@ -19,6 +19,10 @@ from .learned_part import LearnedExpansion, LearnedPart
 from .responses import PlanResponse, SteadyResponse, closed_loop
 
 OUTSIDE = "the tube leaves the basis's domain, outside which norm and misfit aren't known to hold"
+STRAY_SAMPLE = (
+    "a sample lies outside the basis's domain, where norm and misfit aren't known to hold; widen "
+    "the domain, or fit on samples inside it"
+)
 
 
 class Expansion(NamedTuple):
@@ -82,7 +86,7 @@ class Encloser:
         spec = model.tube
         assert isinstance(spec, Certified) and model.basis is not None
         self.known, self.inputs, self.outputs = known, inputs, outputs
-        self.moving = inputs[inputs < known.n_moved]
+        self._model, self.moving = model, inputs[inputs < known.n_moved]
         self.risk: float = spec.risk or spec.delta
         others, stated = np.setdiff1d(np.arange(known.n_x), outputs), spec.unlearned
         if np.size(stated) not in (1, len(others)):
@@ -163,11 +167,14 @@ class Encloser:
 
     def covers(self, points: Array) -> bool:
         """Whether the model's assumptions hold at these points (n, n_point)."""
-        if self._reach is None:
-            return True
-        return bool(
-            (np.abs(points[:, self.inputs] - self.learned.basis.center) <= self._reach).all()
-        )
+        return self._reach is None or self._in_domain(points[:, self.inputs])
+
+    def covers_stored(self) -> bool:
+        """Whether they hold at the samples that the model has stored."""
+        return self._reach is None or self._in_domain(self._model.samples[0])
+
+    def _in_domain(self, X: Array) -> bool:
+        return bool((np.abs(X - self.learned.basis.center) <= self._reach).all())
 
     def what_if(
         self, plan: Expansion, gains: Array, around: Array, noise: Array, error: Array

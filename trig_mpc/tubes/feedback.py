@@ -24,10 +24,12 @@ class Feedback:
     Attributes:
         weights: (n_x + n_u,) the LQR weights of the states and inputs.
         n_return: The steps in which the tube returns into the terminal set.
+        free: (n_u,) the inputs that the feedback may move.
     """
 
     def __init__(self, encloser: Encloser, weights: Array) -> None:
         self._encloser, self.weights, self.n_return = encloser, weights, _RETURNS[0]
+        self.free = np.ones(len(weights) - encloser.known.n_x, dtype=bool)
         self._regulators: dict[int, Regulator] = {}
 
     def gains(self, slopes: Array) -> Array:
@@ -37,6 +39,7 @@ class Feedback:
         if length not in self._regulators:
             self._regulators[length] = Regulator(n_x, n_moved - n_x, length)
         held = slopes[np.minimum(np.arange(length), horizon - 1)]
+        held[:, :, n_x:] *= self.free
         return self._regulators[length].gains(held, self.weights[:n_x], self.weights[n_x:])[
             :horizon
         ]

@@ -124,7 +124,8 @@ class Margins:
         """(N + 1, L) the tightening under these factors."""
         assert self._plan is not None and self._plan.tube.sources is not None
         ones = np.ones(self._plan.tube.x[1:].shape)
-        return self._plan.tube.sources.what_if(noise * ones, error * ones)[:, self._plan.quantity]
+        what_if, _, share = self._plan.tube.sources
+        return share * what_if(noise * ones, error * ones)[:, self._plan.quantity]
 
     @cached_property
     def _present(self) -> Array:
@@ -157,6 +158,7 @@ class Margins:
         for name, tightening, slack in zip(
             self.names, self.tightening.T, self.slack.T, strict=True
         ):
+            slack = shown_slack(slack, tightening)
             rows.append(
                 [name, f"{tightening.max():.3g}", f"{slack.min():.3g}", f"{slack.argmin()}"]
             )
@@ -178,11 +180,20 @@ class Margins:
             listed = ", ".join(f"{name} ({shares[name]:.0%})" for name in largest[:3])
             lines.append(f"The room goes to {listed}.")
         if region := self.attribution.region:
-            listed = ", ".join(
-                f"{n} from {low:.3g} to {high:.3g}" for n, (low, high) in region.items()
-            )
+            listed = ", ".join(f"{name} from {span(*ends)}" for name, ends in region.items())
             lines.append(f"Data would help most at {listed}.")
         return lines
+
+
+def shown_slack(slack: Array, tightening: Array) -> Array:
+    """`slack` without the solver's rounding, which would read as a margin that gave way."""
+    return np.where(np.abs(slack) > 1e-6 * tightening, slack, 0.0)
+
+
+def span(low: float, high: float) -> str:
+    """A range as text, with up to six digits where three don't tell its ends apart."""
+    digits = next((n for n in range(3, 7) if f"{low:.{n}g}" != f"{high:.{n}g}"), 3)
+    return f"{low:.{digits}g} to {high:.{digits}g}"
 
 
 def aligned(rows: list[list[str]]) -> list[str]:

@@ -5,6 +5,7 @@ from threading import get_ident
 from typing import Any
 
 import casadi as ca
+import numpy as np
 
 from .._arrays import Array, require_finite
 from .._compiled import Compiled, expanded
@@ -66,5 +67,14 @@ def _remembered(thread: int, *problem: Any) -> System:
 def _column(function: Any, name: str, point: ca.MX, n_x: int) -> ca.MX:
     if not callable(function):
         raise TypeError(f"{name} must be a function of x and u, such as lambda x, u: A @ x + B @ u")
-    result = function(point[:n_x], point[n_x:])
-    return ca.vec(ca.MX(ca.vertcat(*result) if isinstance(result, list | tuple) else result))
+    try:
+        result = function(point[:n_x], point[n_x:])
+        if isinstance(result, np.ndarray):
+            result = result.ravel().tolist()
+        return ca.vec(ca.MX(ca.vertcat(*result) if isinstance(result, list | tuple) else result))
+    except Exception as error:
+        raise TypeError(
+            f"{name} failed on the CasADi columns x ({n_x}) and u ({point.numel() - n_x}); it must "
+            "return a column or a list, index them as x[0], and use casadi.sin or casadi.if_else "
+            f"in place of math.sin or if"
+        ) from error

@@ -11,7 +11,7 @@ from .._arrays import Array, Indices, as_floats, require_finite
 from ..model.certified import Certified
 from ..model.queries import Linearization
 from ..model.ridge import TrigRidge
-from .enclosure import Encloser
+from .enclosure import STRAY_SAMPLE, Encloser
 from .margins import Margins
 from .system import System, system_of
 from .tube import Sources, Tube
@@ -108,14 +108,20 @@ def tighten(
     lower[moves] = _fit(u_lower, "u_lower", u.shape)
     upper[moves] = _fit(u_upper, "u_upper", u.shape)
     upper[others] = 0.0
-    if not (lower <= upper).all():
-        raise ValueError("a lower limit lies above its upper limit; swap or correct them")
+    if not ((lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
+        raise ValueError(
+            "a lower limit lies above its upper limit, or one is infinite with the wrong sign; "
+            "swap or correct them"
+        )
+    if gains is not None:
+        gains = _fit(gains, "gains", (horizon, n_u, n_x))
+        require_finite(gains, "gains")
 
     weights = 1 / _sizes(values, lower, upper)[: n_x + n_u] ** 2
     lqr = partial(system.propagator.gains, plan.slopes, weights[:n_x])
     choices = (lqr(price * weights[n_x:]) for price in _INPUT_PRICES)
     around = _certified if isinstance(model.tube, Certified) else _calibrated
-    for feedback in choices if gains is None else [_fit(gains, "gains", (horizon, n_u, n_x))]:
+    for feedback in choices if gains is None else [gains]:
         widths, sources, reason = around(model, system, plan, feedback)
         if sources is not None:
             break
@@ -160,7 +166,8 @@ def _certified(model: TrigRidge, system: System, plan: _Plan, gains: Array) -> _
     if tube.failure:
         return np.full(values.shape, np.inf), None, tube.failure
     sources = Sources(partial(encloser.what_if, expansion, gains, values), plan.inputs)
-    return np.abs(tube.centre - values) + tube.spread, sources, ""
+    reason = "" if encloser.covers_stored() else STRAY_SAMPLE
+    return np.abs(tube.centre - values) + tube.spread, sources, reason
 
 
 def _checked(model: TrigRidge, x: Any, u: Any) -> tuple[Array, Array]:
@@ -168,14 +175,18 @@ def _checked(model: TrigRidge, x: Any, u: Any) -> tuple[Array, Array]:
         raise TypeError(f"model must be a TrigRidge, not {type(model).__name__}")
     if model.tube is None or not model.n_samples:
         raise ValueError("model has no radius to tighten by; give it a tube, and fit it first")
-    x, u = (
-        part[:, None] if part.ndim == 1 else part for part in (as_floats(x, "x"), as_floats(u, "u"))
-    )
+    x, u = _rows(as_floats(x, "x")), _rows(as_floats(u, "u"))
     if x.ndim != 2 or u.ndim != 2 or not u.size or len(x) != len(u) + 1:
         raise ValueError(f"x must be (N + 1, n_x) and u (N, n_u); got {x.shape} and {u.shape}")
     require_finite(x, "x")
     require_finite(u, "u")
     return x, u
+
+
+def _rows(array: Array) -> Array:
+    """One row per stage, also from numbers or from do-mpc's column vectors."""
+    listed = array.ndim == 1 or array.shape[2:] == (1,)
+    return array.reshape(len(array), -1) if listed and array.size else array
 
 
 def _positions(chosen: Any, name: str, count: int, expected: int | None) -> Indices:
@@ -191,6 +202,10 @@ def _positions(chosen: Any, name: str, count: int, expected: int | None) -> Indi
 
 def _fit(value: Any, name: str, shape: tuple[int, ...]) -> Array:
     array = as_floats(value, name)
+    if len(shape) == 2 and array.shape == (shape[1], 1):
+        array = array.ravel()
+    elif (*array.shape, 1) == shape:
+        array = array[..., None]
     if array.shape not in (shape, shape[1:], (), (shape[-1],)) or np.isnan(array).any():
         raise ValueError(
             f"{name} must be a number, or have shape {shape[1:]} or {shape}, without NaN; "

@@ -14,10 +14,12 @@ class Sources(NamedTuple):
         what_if: (noise, error) -> the half-widths (N + 1, Q) of all quantities, given factors
             (N, n_x) on each stage's and state's noise and model error.
         inputs: The quantities that the learned term depends on.
+        share: The share of those half-widths that the limits are tightened by.
     """
 
     what_if: Callable[[Array, Array], Array]
     inputs: Indices
+    share: float = 1.0
 
 
 @dataclass(frozen=True, slots=True)
