@@ -243,6 +243,16 @@ def test_headroom_is_that_of_the_share_of_the_tube_that_the_margins_take():
     assert margins.headroom == pytest.approx((2, 4), rel=0.01)
 
 
+@pytest.mark.parametrize(
+    ("value", "ending"), [(0.9 + 1e-12, "0.1 0 0"), (0.95, "0.1 -0.05 0"), (np.nan, "is no plan")]
+)
+def test_printed_slack_hides_only_rounding(value, ending):
+    from trig_mpc.tubes.margins import Margins
+
+    margins = Margins.of(["x"], *np.reshape([value, 0.1, -np.inf, 1], (4, 1, 1)))
+    assert " ".join(str(margins).split()).endswith(ending)
+
+
 def test_the_ends_of_a_narrow_region_are_told_apart():
     from trig_mpc.tubes.margins import span
 

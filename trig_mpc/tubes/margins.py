@@ -154,6 +154,8 @@ class Margins:
     def __repr__(self) -> str:
         if not self.names:
             return "Margins: there are no limits"
+        if np.isnan(self.slack).any():
+            return "Margins: there is no plan"
         rows = [["limit", "largest tightening", "least slack", "at stage"]]
         for name, tightening, slack in zip(
             self.names, self.tightening.T, self.slack.T, strict=True
@@ -187,7 +189,7 @@ class Margins:
 
 def shown_slack(slack: Array, tightening: Array) -> Array:
     """`slack` without the solver's rounding, which would read as a margin that gave way."""
-    return np.where(np.abs(slack) > 1e-6 * tightening, slack, 0.0)
+    return np.where(np.abs(slack) < 1e-6 * tightening, 0.0, slack)
 
 
 def span(low: float, high: float) -> str:
