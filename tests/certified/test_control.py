@@ -129,7 +129,7 @@ def test_a_changed_plant_ends_the_certificate_and_control_goes_on():
     assert np.abs(x[-1, 0] - 1) < 0.3
 
 
-@pytest.mark.parametrize("spike", [5.0])
+@pytest.mark.parametrize("spike", [5.0, 1e3])
 def test_a_spike_ends_the_certificate_but_does_not_spoil_the_fallback(spike):
     controller, rng = fitted(PENDULUM)
     x = run(PENDULUM, controller, rng, 20)[-1]
@@ -142,6 +142,15 @@ def test_a_spike_ends_the_certificate_but_does_not_spoil_the_fallback(spike):
     controller.fit(*PENDULUM.log(rng)).reset()
     controller.make_step([0, 0])
     assert controller.last.certified
+
+
+def test_noise_within_the_assumptions_is_no_outlier_even_at_rest():
+    learner = fitted()[0].learner
+    mpc = CART.mpc(reference=lambda t: 0.0)
+    controller = tm.LearningMPC(mpc, inputs=["v"], outputs=["v"], learner=learner)
+    controller.make_step([0, 0])
+    controller.make_step(controller.last.plan.x[1] + [0, 3 * CART.noise])
+    assert controller.last.certified, controller.last.reason
 
 
 def test_a_plan_that_rides_its_calibrated_margin_has_a_headroom_of_one():

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._arrays import Array, Indices
 from .tube import Tube
@@ -135,9 +136,18 @@ class Margins:
         room = self._present + np.maximum(self.slack, 0.0) + 1e-300
         return max(float(np.nansum((self._present - self._widths(noise, error)) / room)), 0.0)
 
+    def _clipped(self, most: Array) -> NDArray[np.bool_]:
+        """(N + 1, L) where an input's margin is less than its tube: the feedback saturates there,
+        which breaks no limit."""
+        assert self._plan is not None
+        _, _, quantity, tube = self._plan
+        move = quantity - tube.x.shape[1]
+        return (move >= 0) & (move < tube.u.shape[1]) & (self._present > most)
+
     def _largest_factor(self, *, noise: bool) -> float:
         # Solvers put a plan on a tightened limit only to within their tolerance.
-        room = (self.slack + self.tightening * (1 + 1e-4))[1:]
+        most = self.tightening * (1 + 1e-4)
+        room = np.where(self._clipped(most), np.inf, self.slack + most)[1:]
 
         def survives(factor: float) -> bool:
             widths = self._widths(factor, 1.0) if noise else self._widths(1.0, factor)
