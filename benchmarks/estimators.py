@@ -60,6 +60,10 @@ class Mhe(Readings):
         mhe.settings.supress_ipopt_output()
         weight = np.diag(sensor**-2.0)
         mhe.set_default_objective(weight, weight, P_w=weight / PROCESS_SHARE**2)
+        # A root of a level must stay real, so the estimate keeps a positive lower limit.
+        mhe.bounds["lower", "_x", "x"] = [
+            state.low if state.low > 0 else -np.inf for state in plant.states.values()
+        ]
         mhe.setup()
         mhe.x0 = plant.x0
         mhe.set_initial_guess()

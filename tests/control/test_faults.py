@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import trig_mpc as tm
+from benchmarks.plants import PLANTS
 from tests.control import rigs
 from tests.control.rigs import cart, is_safe, plant, run
 from trig_mpc import Status
@@ -58,10 +59,14 @@ def test_a_sensor_spike(trained, spike, capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_a_sensor_that_sticks_at_a_wrong_value_for_two_steps(trained):
+@pytest.mark.parametrize("steps", [2, 6])
+def test_a_sensor_that_sticks_at_a_wrong_value(trained, steps):
     controller, states = trained
-    before = learned(controller, states)
-    x = step(controller, step(controller, states[-1], [9.0, 9.0]), [9.0, 9.0])
+    before, x, count = learned(controller, states), states[-1], controller.learner.n_samples
+    for _ in range(steps):
+        x = step(controller, x, [9.0, 0.5])
+        assert controller.last.status is Status.OUTLIER
+    assert controller.learner.n_samples == count
     assert_unspoiled(controller, states, before, x)
 
 
@@ -189,6 +194,26 @@ def test_a_sudden_change_is_noticed_and_learned(trained):
     assert controller.counts[Status.PLANT_CHANGED] >= 1
     assert np.median(rigs.prediction_errors(controller, after)[-80:]) < 2e-3
     assert (np.abs(after[:, 1]) > rigs.TOP_SPEED + 1e-6).mean() <= 0.05
+
+
+@pytest.mark.parametrize("name", ["pendulum", "tanks"])
+def test_a_weakened_actuator_is_noticed_though_feedback_leaves_the_old_path(name):
+    rig = PLANTS[name]
+    controller, x = tm.LearningMPC(rig.mpc()), rig.x0
+    for k in range(320):
+        if k == 250:
+            assert not controller.counts[Status.PLANT_CHANGED]
+        x = rig.step(x, controller.make_step(x=x).ravel() * (1.0 if k < 250 else 0.8))
+    assert controller.counts[Status.PLANT_CHANGED]
+
+
+def test_a_budget_that_is_never_met_still_gets_a_new_plan_when_the_last_is_used_up():
+    rig = PLANTS["tanks"]
+    controller, x = tm.LearningMPC(rig.mpc(), tube=None, time_budget=1e-9), rig.x0
+    for _ in range(3 * rig.horizon):
+        x = rig.step(x, controller.make_step(x).ravel())
+    solved = [k for k, done in enumerate(controller.history) if done.solver != "none"]
+    assert solved == [0, rig.horizon, 2 * rig.horizon]
 
 
 def test_a_move_after_a_long_rest():

@@ -53,3 +53,7 @@ def test_fit_leaves_the_radius_calibrated_and_wider_off_the_data(basis):
 def test_bad_settings_are_refused(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         tm.Calibrated(**settings)
+
+
+def test_a_fit_of_one_sample_has_a_radius_as_large_as_that_sample():
+    assert 1.0 < tm.TrigRidge().fit([[0, 0]], [1.0]).radius([0.5, 1]) < np.inf

@@ -48,8 +48,8 @@ class LearningMPC(MpcInterface):
         tube: How to size the margins. None learns without them.
         learner: A `TrigRidge` that you configured or trained, with its own tube. It goes on
             learning in place.
-        time_budget: Seconds that a step may take before it follows the last plan instead. The
-            first step of an episode has no plan to follow, and no budget.
+        time_budget: Seconds that a step may take before it follows the last plan instead. A
+            step with no plan to follow, such as the first, has no budget.
         max_blind_steps: How many readings in a row may hold NaN before `make_step` raises.
         history: How many steps `data` and `history` keep.
 
@@ -104,18 +104,21 @@ class LearningMPC(MpcInterface):
         self._prepared: Array | None = None
         self._events: set[Status] = set()
 
-    def make_step(self, x0: Any, u_applied: Any = None) -> Array:
+    def make_step(self, x: Any = None, u_applied: Any = None, *, x0: Any = None) -> Array:
         """Learn from the last move, tighten the limits, and solve.
 
         Args:
-            x0: (n_x,) or (n_x, 1) the measured state.
+            x: (n_x,) or (n_x, 1) the measured state.
             u_applied: The input that the plant really got in the last step, if it differed.
+            x0: do-mpc's name for `x`.
 
         Returns:
             (n_u, 1) the input: always finite, and within its bounds.
         """
         started = perf_counter()
-        reading, finite = self._reading(x0)
+        if (x is None) == (x0 is None):
+            raise TypeError("make_step needs the measured state once, as x or as x0")
+        reading, finite = self._reading(x0 if x is None else x)
         p = self._parameters(u_applied)
         with one_thread:
             x = self._read(reading, finite)
@@ -132,12 +135,12 @@ class LearningMPC(MpcInterface):
             self._planner.plan(p, started + self._budget)
             self._prepared = p
 
-    def feedback(self, x0: Any) -> Array:
+    def feedback(self, x: Any) -> Array:
         """Correct the prepared plan for the measured state. The next `prepare` learns from it."""
         if self._prepared is None:
-            return self.make_step(x0)
+            return self.make_step(x)
         started = perf_counter()
-        reading, finite = self._reading(x0)
+        reading, finite = self._reading(x)
         self._quantities.read_bounds()
         x = self._read(reading, finite)
         return self._step(reading, x, self._prepared, started, again=True)
@@ -172,6 +175,8 @@ class LearningMPC(MpcInterface):
         self._learn()
         x, self._unlearned, noticed = self._transitions.read(reading, finite)
         self._events.add(noticed)
+        if noticed is Status.OUTLIER and self._certifier:
+            self._certifier.dropped()
         if self._unlearned is None or not self.learning:
             self._mismatch.interrupt()
         return x

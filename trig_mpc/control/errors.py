@@ -98,7 +98,7 @@ class Errors:
         """
         state = self.calibration
         scale, real, fresh = np.array([
-            (scale + floor * floor / 100, min(gain, 1.0) ** 0.5, 1 - min(max(rho, 0.0), 1.0))
+            (scale + floor * floor / 100, _real_share(gain, rho) ** 0.5, 1 - min(max(rho, 0), 1))
             for scale, floor, gain, rho in zip(
                 state.scale, state.floor, self.gain, self.correlation, strict=True
             )
@@ -106,9 +106,12 @@ class Errors:
         # `later` jitters around the scale where errors don't grow, so part of it doesn't count.
         growth = np.maximum(lateness * (0.7 * self.later - scale), least - scale) / scale
         growth = np.maximum(leverage, growth)
-        # Of a filtered error, only the gain's share of the variance is the state's. What an error
-        # has beyond the usual is the model's, which the next step shares.
-        return Outlook(real * state.radius(growth), 1 - fresh / (1 + growth))
+        # The first step's share includes the estimate's own error, which doesn't add up. Each later
+        # step brings only the square of that share.
+        radius = real * state.radius(growth)
+        radius[1:] *= real
+        # What an error has beyond the usual is the model's, which the next step shares.
+        return Outlook(radius, 1 - fresh / (1 + growth))
 
     def share_for_limits(self, n_near: int) -> float:
         """The share of the tube's width that leaves `n_near` limits a chance of δ/2 to break.
@@ -117,6 +120,14 @@ class Errors:
         """
         state = self.calibration
         return min(self.single * _surcharge(state.delta, max(n_near, 1)) / state.quantile, 1.0)
+
+
+def _real_share(gain: float, correlation: float) -> float:
+    """The share of a filtered error's variance that is the state's, and not the sensor's.
+
+    It is the Kalman gain, which a filter's gain exceeds by its errors' anti-correlation.
+    """
+    return 1.0 if gain >= 1 else max(gain + min(correlation, 0.0), gain / 2)
 
 
 @lru_cache(maxsize=256)

@@ -1,12 +1,14 @@
 """The term g in x⁺ = F + g: the learner, how far it is trusted, and the errors that it leaves."""
 
 from collections import deque
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays import Array
 from ..model.calibrated import Calibrated, Calibration
+from ..model.certificate import Certificate
 from ..model.certified import Certified
 from .errors import Errors
 from .local import Local
@@ -40,6 +42,7 @@ class Sample(NamedTuple):
         target: x⁺ − F(point)
         error: What the plan's term left of the target.
         forecast: That of the plan.
+        earlier: The points and targets of outliers that this step has borne out.
     """
 
     point: Array
@@ -47,6 +50,7 @@ class Sample(NamedTuple):
     target: Array
     error: Array
     forecast: Forecast
+    earlier: Sequence[tuple[Array, Array]] = ()
 
 
 class Mismatch:
@@ -54,7 +58,7 @@ class Mismatch:
 
     Attributes:
         certified: A certificate speaks of the learned function and the readings as they are, so
-            nothing is then blended, filtered or left out.
+            nothing is then blended or filtered.
         planned: The forecast that the last plan was made with.
         witness: A learned point with its inner unknowns, by which to recognise F.
         recent: The last targets, each with the error that was left.
@@ -106,6 +110,8 @@ class Mismatch:
 
     def learn(self, sample: Sample) -> bool:
         """Learn from one step, and judge the forecasts of it. True if the plant has changed."""
+        for point, target in sample.earlier:
+            self.learner.update(point[None, self.inputs], target[None, self.outputs])
         inputs, target = sample.point[self.inputs], sample.target[self.outputs]
         self.learner.update(inputs[None], target[None])
         self.recent.append((sample.target, sample.error))
@@ -172,6 +178,19 @@ class Mismatch:
     def expected(self, forecast: Forecast, point: Array) -> Array:
         """(n_x,) the term that `forecast` gives the coming step, if that starts from `point`."""
         return self.everywhere(forecast.used.at(point[self.inputs]))
+
+    def allowed(self, point: Array) -> Array:
+        """(n_x,) the error that a certificate's assumptions allow at `point`; zero without one."""
+        learner, errors = self.learner, np.zeros(self._n_x)
+        tube, state = learner.tube, learner.tube_state
+        if isinstance(tube, Certified) and not learner.n_samples:
+            errors[:] = np.inf
+        elif isinstance(tube, Certified) and isinstance(state, Certificate):
+            errors[:] = np.max(tube.unlearned)
+            errors[self.outputs] = state.largest_noise(learner.n_samples + 1)
+            if not state.contradiction:
+                errors[self.outputs] += np.ravel(learner.radius(point[None, self.inputs], False))
+        return errors
 
     def everywhere(self, values: Array) -> Array:
         """(..., n_x) from (..., m), with zeros for the other states."""

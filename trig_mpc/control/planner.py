@@ -92,7 +92,9 @@ class Planner:
         if self._last is not None:
             self._guess = Iterate(self._guess.y[self._shift], self._guess.steps[self._shift])
         if self._tightener:
-            self._tightener.advance(planned=self._age == 1 and self._last is not None)
+            # A plan from outside the limits may start at a spike, and says nothing about revisions.
+            fresh = self._last if self._age == 1 else None
+            self._tightener.advance(planned=bool(fresh and fresh.status != Status.OUTSIDE_LIMITS))
 
     def plan(self, p: Array, deadline: float, *, again: bool = False) -> Outcome:
         """Plan for do-mpc's parameters `p`. `again` corrects this step's plan for another state."""
@@ -103,7 +105,10 @@ class Planner:
             start = self._from_state(self._guess, p)
             if not again:
                 self._linearise(start, p, tube=True)
-            solution = self._solve(start, p, deadline)
+            # A plan that is used up leaves nothing to fall back on, as in the first step.
+            solution = self._solve(
+                start, p, np.inf if self._age >= self._layout.horizon else deadline
+            )
         if solution is None:
             self._guess = self._solver.unfinished or self._guess
             return self._follow_last_plan(p)
@@ -121,7 +126,9 @@ class Planner:
         first = self._run(self._guess, p, cold=True)
         if first is None:
             return None
-        self._quantities.widen(self._quantities.table(first.values))
+        if np.isinf(self._quantities.ranges.seen).all():
+            # Later, the controller widens them, and only after a reading that it trusts.
+            self._quantities.widen(self._quantities.table(first.values))
         self._linearise(first.iterate, p, tube=True)
         if second := self._solve(first.iterate, p, np.inf):
             return second._replace(method=first.method)

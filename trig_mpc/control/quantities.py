@@ -15,6 +15,8 @@ from .step import Status
 
 # The largest margin, as a share of the distance between two limits and of the range seen.
 _MOST_OF_WIDTH, _MOST_OF_RANGE = 0.25, 0.15
+# An input's margin only keeps room for feedback, and takes it from every fast move.
+_INPUT_SHARE = 0.25
 # A limit counts as passed beyond this share of the range.
 _TOLERANCE = 1e-7
 
@@ -103,7 +105,7 @@ class Quantities:
         self.size = size = self.ranges.size
         width = self.upper - self.lower
         self._most = np.minimum(_MOST_OF_WIDTH * width, _MOST_OF_RANGE * size)
-        self._most[:, self.inputs][:, self._integer] = 0.0
+        self._most[:, self.inputs] *= np.where(self._integer, 0.0, _INPUT_SHARE)
         self._outer = self.lower - _TOLERANCE * size, self.upper + _TOLERANCE * size
         x, u = slice(self.n_x), self.inputs
         limited = np.atleast_1d((np.isfinite(self.lower) | np.isfinite(self.upper)).any(axis=0))

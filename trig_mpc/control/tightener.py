@@ -77,7 +77,7 @@ class Tightener:
         stages = self._later[self._age]
         parts = [*(part.take(stages, axis=0) for part in self._loop), radius, persistence]
         widths = propagator.widths(*parts)
-        sources = Sources(partial(propagator.what_if, *parts), self._term.columns)
+        sources = Sources(partial(propagator.what_if, *parts), self._term.columns, self._share)
         tube = Tube(widths[:, : quantities.n_x], widths[:-1, quantities.inputs], parts[1], sources)
         margins = quantities.capped(self._share * widths)
         self.precision = _PRECISION * (margins[self._second, self._watched] / self._sizes).min()

@@ -15,6 +15,8 @@ _RADII, _MOVES, _MISMATCHES, _RANGE = 6.0, 2.0, 2.0, 0.02
 _PEAK_DECAY = 0.995
 # After this many outliers in a row, that is how the plant now behaves.
 _LASTING = 3
+# For this many steps, an outlier that is repeated to the last bit is a sensor that has stuck.
+_STUCK = 30
 
 
 def usable(x: Array) -> NDArray[np.bool_]:
@@ -44,8 +46,10 @@ class Transitions:
     def restart(self) -> None:
         """Learn nothing from the jump to the next reading."""
         self.point: Array | None = None
-        self.blind_steps = self._outliers = 0
+        self.blind_steps = self._outliers = self._stuck = 0
         self._trusted = True
+        self._held: list[Sample] = []
+        self._suspects = np.zeros(self._n_x, dtype=bool)
 
     def moved(self, point: Array, inner: Array, *, as_planned: bool) -> None:
         """Note the move that was just made, with a guess of its inner unknowns."""
@@ -76,7 +80,7 @@ class Transitions:
             return x, None, Status.OK
         trusted, self._trusted = self._trusted, False
         if not complete:
-            self.blind_steps += 1
+            self.blind_steps, self._held = self.blind_steps + 1, []
             return np.where(usable(x), x, self.expected()), None, Status.NO_READING
         self.blind_steps, mismatch = 0, self._mismatch
         nominal, inner = self._dynamics.step(self.point, self._inner)
@@ -85,25 +89,46 @@ class Transitions:
         if not (size + np.abs(error)).max() < LARGEST:
             self._trusted = True
             return x, None, Status.OK
-        wild = not mismatch.certified and self._wild(nominal, np.minimum(size, np.abs(error)))
-        self._outliers = self._outliers + 1 if wild else 0
-        if 0 < self._outliers <= _LASTING:
+        if not trusted and self._is_stuck(x, target):
+            return x, None, Status.OUTLIER
+        sample, held = Sample(self.point, inner, target, error, self._forecast), self._held
+        wild = self._wild(nominal, np.minimum(size, np.abs(error)))
+        self._outliers, self._held = self._outliers + 1 if wild is not None else 0, []
+        # A spike's errors go out and back. Errors that stay are the plant's, and the best evidence
+        # that it has changed.
+        borne_out = bool(held) and not mismatch.certified and self._alike(error, held[-1].error)
+        if wild is not None and self._outliers <= _LASTING:
+            self._held, self._suspects, self._stuck = [*held * borne_out, sample], wild, 0
             return x, None, Status.OUTLIER
         self._trusted = True
-        if not trusted:
+        if borne_out:
+            sample = sample._replace(earlier=[(old.point, old.target) for old in held])
+        elif not trusted:
             return x, None, Status.OK
         self.peak = np.maximum(_PEAK_DECAY * self.peak, size)
         noise = mismatch.errors.sensor_part(error)
-        sample = Sample(self.point, inner, target, error, self._forecast)
         return x if noise is None else x - noise, sample, Status.OK
 
-    def _wild(self, nominal: Array, miss: Array) -> bool:
-        """Whether a reading that is `miss` from both the model and the plan can't be true."""
+    def _is_stuck(self, x: Array, target: Array) -> bool:
+        assert self.point is not None
+        self._suspects = self._suspects & (x == self.point[: self._n_x]) & (target != 0)
+        self._stuck += 1
+        if stuck := bool(self._suspects.any()) and self._stuck <= _STUCK:
+            self._held = []
+        return stuck
+
+    def _alike(self, error: Array, earlier: Array) -> bool:
+        size = self._quantities.size[: self._n_x]
+        return bool(np.abs((error - earlier) / size).max() < np.abs(earlier / size).max() / 2)
+
+    def _wild(self, nominal: Array, miss: Array) -> NDArray[np.bool_] | None:
+        """Which entries, `miss` from both the model and the plan, can't be true; None for none."""
         assert self.point is not None
         size, mismatch = self._quantities.size[: self._n_x], self._mismatch
         plausible = _MOVES * np.abs(nominal - self.point[: self._n_x]) + _MISMATCHES * self.peak
         excess = miss - plausible - _RANGE * size
         if excess.max() <= 0:
-            return False
+            return None
         radius = mismatch.errors.calibration.radius(mismatch.everywhere(self._forecast.leverage[0]))
-        return bool((excess > _RADII * np.minimum(radius, size)).any())
+        wild = excess - mismatch.allowed(self.point) > _RADII * np.minimum(radius, size)
+        return wild if wild.any() else None

@@ -86,7 +86,7 @@ class AdaptiveLearner(Learner[Bank]):
         if not glitch and not self._repeats(x, y):
             alarm = watchdog.recall(store.count)
             if worst > OPENS or watchdog.run is not None:
-                alarm = watchdog.follow(x, y, leverages, bank, store.count) or alarm
+                alarm = watchdog.follow(x, y, leverages, worst, bank, store.count) or alarm
             if quarantine.held or not inside:
                 self._learn_afresh(x, y)
             else:
@@ -125,7 +125,8 @@ class AdaptiveLearner(Learner[Bank]):
         """Unlearn glitches that came too early to be judged, or that bore each other out."""
         bank, store, samples = self.estimator, self.store, self.store.samples()
         wild = screening.far_out(samples.X, samples.Y)
-        if (samples.times[wild] >= store.count - ECHOES).any():  # They may yet be a new region.
+        # They may yet be a new region, or the first samples of a change.
+        if (samples.times[wild] >= store.count - ECHOES).any() or self.watchdog.is_alert:
             self.review_at = store.count + ECHOES
             return
         self.review_at = _HINDSIGHT if store.count < _HINDSIGHT else math.inf

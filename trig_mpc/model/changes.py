@@ -8,8 +8,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from .._arrays import Array
+from .._arrays import Array, Indices
 from .basis import TrigBasis
 from .glitches import STEEPNESS
 from .store import Samples, distances, half_widths, in_range, surrounded
@@ -22,6 +23,9 @@ _LARGE, _LEAST_SHARE = 2.0, 0.3
 # How much steeper than among the new samples the error may fall toward the old ones. A model that
 # has long had no surprises gets less benefit of the doubt.
 _DOUBT, _DOUBT_AFTER_CALM = 4.0, 1.5
+# Errors of this many usual ones, for this many samples, within this many old ranges of them.
+GROSS, _WHILE, _LEEWAY = 20.0, 30, 1.0
+_ONSET_LEEWAY = 0.2
 
 
 @dataclass
@@ -33,6 +37,7 @@ class Suspicion:
         weights: (E,) its weights for that output.
         usual: Its usual squared error.
         after_calm: Whether no suspicion had arisen for long.
+        size: The sum of the squared errors that raised it, over the usual one.
     """
 
     output: int
@@ -41,6 +46,7 @@ class Suspicion:
     weights: Array
     usual: float
     after_calm: bool
+    size: float
 
     def deserved_weight(self, samples: Samples) -> float | None:
         """None, unless the samples since `start` contradict older ones at like inputs.
@@ -55,6 +61,35 @@ class Suspicion:
         large = np.flatnonzero(errors**2 > _LARGE**2 * self.usual)
         if len(large) < _LEAST_SHARE * len(new):
             return None
+        if self._never_mends(old, new, errors) or self._contradicts(
+            samples, old, new, errors, large
+        ):
+            return 50 * self.usual / float(np.mean(errors**2))
+        return None
+
+    def _never_mends(self, old: Samples, new: Samples, errors: Array) -> bool:
+        """Whether the errors are gross all along a path that stays within the old ranges.
+
+        Feedback answers a change by moving the inputs, so the path may never meet an old sample.
+        """
+        sizes, usual = np.abs(errors), math.sqrt(self.usual)
+        if len(new) < _WHILE or np.median(sizes) < GROSS * usual:
+            return False
+        low, high = np.quantile(old.X, [0.02, 0.98], axis=0)
+        outward = np.outer([-1, 1], high - low)
+        if in_range(new.X, [low, high] + _LEEWAY * outward).mean() < 0.6:
+            return False
+        # A new region's errors grow over several samples.
+        earlier = np.append(self._errors(old[-_GUARD:]), errors[:-1])
+        before = np.abs(sliding_window_view(earlier, _GUARD)).max(axis=1)
+        onsets = sizes > GROSS * np.maximum(before, usual)
+        onsets &= in_range(new.X, [low, high] + _ONSET_LEEWAY * outward)
+        return bool(onsets[: len(new) // 2].any())
+
+    def _contradicts(
+        self, samples: Samples, old: Samples, new: Samples, errors: Array, large: Indices
+    ) -> bool:
+        """Whether the `large` errors lie right beside old samples that are fitted well."""
         probes, half = large[:: math.ceil(len(large) / _PROBES)], half_widths(samples.X)
         X, sizes = new.X[probes], np.abs(errors[probes])
         apart = distances(X, old.X, half)
@@ -79,10 +114,9 @@ class Suspicion:
 
         # Under feedback a change drives the path off the old ones, so a jump at its onset counts.
         if telling.mean() < (0.3 if jumps[0] else 0.6):
-            return None
-        if np.median(sizes[telling]) < 2.5 * np.abs(self._errors(neighbours[telling])).mean():
-            return None
-        return 50 * self.usual / float(np.mean(errors**2))
+            return False
+        beside = np.abs(self._errors(neighbours[telling])).mean()
+        return bool(np.median(sizes[telling]) >= 2.5 * beside)
 
     def _errors(self, samples: Samples) -> Array:
         return samples.Y[:, self.output] - self.basis.evaluate(samples.X) @ self.weights

@@ -72,6 +72,9 @@ class Learner(ABC, Generic[Fit]):
         """Show the tube the leave-one-out errors of a batch that was just learned."""
         if self.tube is None:
             return
+        if self.store.count == 1:  # No other sample predicts it, so its error is its target.
+            self.tube.observe(Y[0].tolist(), [0.0] * Y.shape[1])
+            return
         memory = min(self.settings.window or np.inf, 2 / (1 - self.settings.forgetting + 1e-300))
         span = int(min(len(X), memory))
         ages = np.unique(np.linspace(0, span - 1, min(span, _CALIBRATION_ROWS)).astype(np.intp))

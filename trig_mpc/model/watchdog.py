@@ -6,7 +6,7 @@ from operator import truediv
 from .._arrays import Array
 from .bank import Bank
 from .basis import TrigBasis
-from .changes import Suspicion
+from .changes import GROSS, Suspicion
 
 # All in units of the usual squared error. Past the first, a sample opens a run. Its score gains
 # each squared error, at most `_CLIP`, less `_DRIFT`, so an alarm takes 16 samples or more.
@@ -17,6 +17,8 @@ _RATE = 0.02
 # pass near old samples.
 _HEARINGS = (30, 60, 120)
 _CALM = 300
+# A suspicion this many times the size of a pending one takes its place.
+_GRAVER = 10.0
 
 
 @dataclass
@@ -27,6 +29,7 @@ class Run:
         usual: (m,) the usual squared errors then.
         scores: (m,) the CUSUM of each output.
         starts: (m,) the sample number at which each score last left zero.
+        sizes: (m,) the sum of each output's squared errors since then, not clipped.
     """
 
     basis: TrigBasis
@@ -34,6 +37,7 @@ class Run:
     usual: list[float]
     scores: list[float]
     starts: list[int]
+    sizes: list[float]
 
 
 @dataclass
@@ -57,6 +61,12 @@ class Watchdog:
     alarmed: int = 0
     pending: list[tuple[int, Suspicion]] = field(default_factory=list)
 
+    @property
+    def is_alert(self) -> bool:
+        """Whether gross errors await their verdict."""
+        sizes = [suspicion.size for _, suspicion in self.pending]
+        return max([0.0, *sizes, *(self.run.sizes if self.run else ())]) > 10 * GROSS**2
+
     def ratios(self, squares: list[float]) -> list[float]:
         """(m,) error²/(1 + leverage) over the usual one; zero while that is unknown."""
         if self.count < _WARM_UP:
@@ -72,26 +82,42 @@ class Watchdog:
             usual[i] = min(usual[i] + rate * (square - usual[i]), 6 * recent[i])
 
     def follow(
-        self, x: Array, y: list[float], leverages: list[float], estimator: Bank, now: int
+        self,
+        x: Array,
+        y: list[float],
+        leverages: list[float],
+        worst: float,
+        estimator: Bank,
+        now: int,
     ) -> Suspicion | None:
-        """Open or extend the run, and close it with an alarm if the errors have stayed large."""
+        """Open or extend the run, and close it with an alarm if the errors have stayed large.
+
+        `worst` is the largest of the sample's `ratios`.
+        """
         m = len(y)
-        if self.run is None:
+        # A gross error isn't part of a run that has only smouldered.
+        if self.run is None or worst > max(GROSS**2, *self.run.sizes):
             usual = list(map(max, self.usual, self.least))
-            self.run = Run(estimator.basis, estimator.weights, usual, [0.0] * m, [now] * m)
+            model = estimator.basis, estimator.weights
+            self.run = Run(*model, usual, [0.0] * m, [now] * m, [0.0] * m)
         run = self.run
         for i, error in enumerate((y - run.weights.dot(run.basis.at(x))).tolist()):
-            run.starts[i] = run.starts[i] if run.scores[i] else now
+            if not run.scores[i]:
+                run.starts[i], run.sizes[i] = now, 0.0
             ratio = error * error / ((1 + leverages[i]) * run.usual[i])
+            run.sizes[i] += ratio
             run.scores[i] = max(run.scores[i] + min(ratio, _CLIP) - _DRIFT, 0.0)
-        worst = max(run.scores)
-        self.run = run if 0 < worst <= _ALARM else None
-        if worst <= _ALARM:
+        score = max(run.scores)
+        self.run = run if 0 < score <= _ALARM else None
+        if score <= _ALARM:
             return None
-        i = run.scores.index(worst)
+        # The output that raised the alarm may have had a head start on one that is far worse.
+        i = run.sizes.index(max(run.sizes))
         calm, self.alarmed = run.starts[i] - self.alarmed > _CALM, now
-        suspicion = Suspicion(i, run.starts[i], run.basis, run.weights[i], run.usual[i], calm)
-        self.pending = self.pending or [(now + wait, suspicion) for wait in _HEARINGS]
+        before = run.basis, run.weights[i], run.usual[i]
+        suspicion = Suspicion(i, run.starts[i], *before, calm, run.sizes[i])
+        if not self.pending or suspicion.size > _GRAVER * self.pending[0][1].size:
+            self.pending = [(now + wait, suspicion) for wait in _HEARINGS]
         return suspicion
 
     def recall(self, now: int) -> Suspicion | None:

@@ -54,7 +54,7 @@ class ActiveSetStep:
             wrong = np.abs(excess) > _TOLERANCE
             count = int(np.count_nonzero(wrong))
             if not count:
-                return move, change, steps
+                return (move, change, steps) if move.dot(move) < np.inf else None
             best, patience = (count, 0) if count < best else (best, patience + 1)
             if careful := patience >= 3:
                 if steps.tobytes() in tried:

@@ -106,7 +106,7 @@ class Solver:
                 found = self._fast(start, p, stairs, precision, deadline, due)
                 if found or optional:
                     return found
-            self._calls = 0
+            self._calls = self._calls if self.unfinished else 0
             stock = self._stock if deadline == np.inf else self._timed
             for passing in (True,) if cold else (False, True):
                 if not self._late(deadline) and (

@@ -67,7 +67,7 @@ class Ldl:
     """
 
     def __init__(self, row: Indices, column: Indices) -> None:
-        size = int(row.max()) + 1
+        size, self._pattern = int(row.max()) + 1, (row, column)
         sparsity = ca.Sparsity.triplet(size, size, row.tolist(), column.tolist())
         matrix = ca.MX.sym("matrix", sparsity)
         diagonal, right = ca.MX.sym("diagonal", size), ca.MX.sym("right", size)
@@ -87,3 +87,6 @@ class Ldl:
         matrix = ca.DM(self._sparsity, values.tolist())
         self._solver.nfact(matrix)
         return self._solver.neig(matrix)
+
+    def __reduce__(self) -> tuple[type, tuple[Indices, Indices]]:
+        return Ldl, self._pattern
