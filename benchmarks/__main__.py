@@ -27,17 +27,12 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--data", type=Path, help="the folder of measured logs, for `logs`")
     parser.add_argument("--only", nargs="+", choices=available, default=available)
     parser.add_argument("--seeds", type=int, default=2, help="of the closed-loop runs")
+    parser.add_argument("--first-seed", type=int, default=20, help="lower ones served development")
     options = parser.parse_args(argv)
+    seeds = ["--seeds", str(options.seeds), "--first-seed", str(options.first_seed)]
     arguments = {
-        "closed_loop": [
-            "--seeds",
-            str(options.seeds),
-            "--controllers",
-            "stock",
-            "true",
-            OURS,
-            *PEERS,
-        ],
+        "closed_loop": [*seeds, "--controllers", "stock", "true", OURS, *PEERS],
+        "imperfect": ["--seed", str(options.first_seed)],
         "logs": ["--data", str(options.data)],
     }
     packages = [f"{name} {version(name)}" for name in ("numpy", "scipy", "casadi", "do-mpc")]

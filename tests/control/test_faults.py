@@ -1,6 +1,7 @@
 """Each fault leaves a finite input within bounds, a status that names it, and a sound model."""
 
 import copy
+from dataclasses import replace
 
 import casadi as ca
 import do_mpc
@@ -198,7 +199,7 @@ def test_a_sudden_change_is_noticed_and_learned(trained):
 
 @pytest.mark.parametrize("name", ["pendulum", "tanks"])
 def test_a_weakened_actuator_is_noticed_though_feedback_leaves_the_old_path(name):
-    rig = PLANTS[name]
+    rig = replace(PLANTS[name], shift=37)
     controller, x = tm.LearningMPC(rig.mpc()), rig.x0
     for k in range(320):
         if k == 250:

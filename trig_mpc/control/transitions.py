@@ -17,6 +17,8 @@ _PEAK_DECAY = 0.995
 _LASTING = 3
 # For this many steps, an outlier that is repeated to the last bit is a sensor that has stuck.
 _STUCK = 30
+# Below this share of a range, errors that alternate are the fit's own and no sensor's.
+_LEAST_NOISE = 1e-5
 
 
 def usable(x: Array) -> NDArray[np.bool_]:
@@ -107,7 +109,9 @@ class Transitions:
             return x, None, Status.OK
         self.peak = np.maximum(_PEAK_DECAY * self.peak, size)
         noise = mismatch.errors.sensor_part(error)
-        return x if noise is None else x - noise, sample, Status.OK
+        if noise is not None:
+            x = x - noise * (np.abs(noise) > _LEAST_NOISE * self._quantities.size[: self._n_x])
+        return x, sample, Status.OK
 
     def _is_stuck(self, x: Array, target: Array) -> bool:
         assert self.point is not None
