@@ -123,7 +123,7 @@ def control_run(rig: Rig, seed: int, steps: int, *, compare: bool) -> dict[str, 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200, help="runs of the radius, per policy")
-    parser.add_argument("--seeds", type=int, default=3, help="closed-loop runs of each plant")
+    parser.add_argument("--seeds", type=int, default=10, help="closed-loop runs of each plant")
     parser.add_argument("--steps", type=int, default=1000)
     options = parser.parse_args(argv)
 

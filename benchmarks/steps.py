@@ -49,20 +49,24 @@ class Late:
 
 
 def long_rest(plant: Plant, rest: int) -> list[Any]:
-    """Step times early and late in a rest, then cost and violations of the move that follows."""
+    """Step times early and late in a rest, then the violations of the move that follows.
+
+    The early ones are a second controller's, which takes turns with the first near the end.
+    """
     late = replace(plant, references={n: Late(w, rest) for n, w in plant.references.items()})
-    controller, rng, x = tm.LearningMPC(late.mpc()), np.random.default_rng(0), plant.x0
-    times, moving = np.zeros(rest + STEPS), []
+    controllers, rng = [tm.LearningMPC(late.mpc()) for _ in range(2)], np.random.default_rng(0)
+    states, times, moving = [plant.x0] * 2, np.zeros((rest + STEPS, 2)), []
     for k in trange(rest + STEPS, desc=plant.name, disable=None, leave=False):
-        start = perf_counter()
-        u = controller.make_step(x).ravel()
-        times[k] = perf_counter() - start
-        x = plant.step(x, u) + plant.noise * rng.standard_normal(len(x))
+        for i in range(2 if rest - 1250 <= k < rest else 1):
+            start = perf_counter()
+            u = controllers[i].make_step(states[i]).ravel()
+            times[k, i] = perf_counter() - start
+            states[i] = plant.step(states[i], u) + plant.noise * rng.standard_normal(len(plant.x0))
         if k >= rest:
-            moving.append(x)
-    early, last = 1e3 * np.median(times[750:1250]), 1e3 * np.median(times[rest - 500 : rest])
+            moving.append(states[0])
+    last, early = 1e3 * np.median(times[rest - 500 : rest], axis=0)
     over = (plant.excess(np.array(moving)) > TOLERANCE).any(axis=1).mean()
-    failed = controller.counts[tm.Status.SOLVER_FAILED]
+    failed = controllers[0].counts[tm.Status.SOLVER_FAILED]
     return [plant.name, early, last, last / early, f"{over:.1%}", failed]
 
 
