@@ -91,20 +91,19 @@ class Transitions:
         if not (size + np.abs(error)).max() < LARGEST:
             self._trusted = True
             return x, None, Status.OK
+        held, self._held = self._held, []
         if not trusted and self._is_stuck(x, target):
             return x, None, Status.OUTLIER
-        sample, held = Sample(self.point, inner, target, error, self._forecast), self._held
+        sample = Sample(self.point, inner, target, error, self._forecast)
         wild = self._wild(nominal, np.minimum(size, np.abs(error)))
-        self._outliers, self._held = self._outliers + 1 if wild is not None else 0, []
-        # A spike's errors go out and back. Errors that stay are the plant's, and the best evidence
-        # that it has changed.
-        borne_out = bool(held) and not mismatch.certified and self._alike(error, held[-1].error)
+        self._outliers = 0 if wild is None else self._outliers + 1
+        borne_out = self._borne_out(held, error)
         if wild is not None and self._outliers <= _LASTING:
-            self._held, self._suspects, self._stuck = [*held * borne_out, sample], wild, 0
+            self._held, self._suspects, self._stuck = [*borne_out, sample], wild, 0
             return x, None, Status.OUTLIER
         self._trusted = True
         if borne_out:
-            sample = sample._replace(earlier=[(old.point, old.target) for old in held])
+            sample = sample._replace(earlier=[(old.point, old.target) for old in borne_out])
         elif not trusted:
             return x, None, Status.OK
         self.peak = np.maximum(_PEAK_DECAY * self.peak, size)
@@ -117,13 +116,19 @@ class Transitions:
         assert self.point is not None
         self._suspects = self._suspects & (x == self.point[: self._n_x]) & (target != 0)
         self._stuck += 1
-        if stuck := bool(self._suspects.any()) and self._stuck <= _STUCK:
-            self._held = []
-        return stuck
+        return bool(self._suspects.any()) and self._stuck <= _STUCK
 
-    def _alike(self, error: Array, earlier: Array) -> bool:
-        size = self._quantities.size[: self._n_x]
-        return bool(np.abs((error - earlier) / size).max() < np.abs(earlier / size).max() / 2)
+    def _borne_out(self, held: list[Sample], error: Array) -> list[Sample]:
+        """The `held` outliers if this step errs like the last of them, and else none.
+
+        A spike's errors go out and back. Errors that stay are the plant's, and the best evidence
+        that it has changed.
+        """
+        if not held or self._mismatch.certified:
+            return []
+        size, earlier = self._quantities.size[: self._n_x], held[-1].error
+        alike = np.abs((error - earlier) / size).max() < np.abs(earlier / size).max() / 2
+        return held if alike else []
 
     def _wild(self, nominal: Array, miss: Array) -> NDArray[np.bool_] | None:
         """Which entries, `miss` from both the model and the plan, can't be true; None for none."""

@@ -157,8 +157,8 @@ class Tuning:
         frequencies = np.zeros((half, len(self.origin)))
         frequencies[:, moving] = draft.frequencies / self.box[1, moving]
         variances = np.exp(logs)
-        if self.trend is not None and self.theta is not None:
-            variances[half:] += (self.trend / self.remainder) ** 2 * math.exp(-self.theta[-1])
+        if self.trend is not None and (theta := self.theta) is not None:
+            variances[half:] += (self.trend / self.remainder) ** 2 * math.exp(-theta[-1])
         linear = moving[keep[half:]]
         waves, slopes = variances[:half][keep[:half]], variances[half:][keep[half:]]
         total = 1e-3 + 2 * waves.sum() + slopes.sum()

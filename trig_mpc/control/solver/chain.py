@@ -1,5 +1,7 @@
 """The order in which the solvers are tried."""
 
+from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -16,7 +18,8 @@ from .types import Iterate, Limits, Nlp, Solution
 
 # How often the scales are measured anew, and a solution is checked to be a minimum.
 _CALLS_PER_CHECK = 8
-_CAUTIONS = 0.0, 1e-3, 1e-2, 1e-1
+# The cautions that Newton's method tries in turn, and how often it goes back to a lower one.
+_CAUTIONS, _CALLS_PER_EASING = (0.0, 1e-3, 1e-2, 1e-1), 16
 
 
 class Solver:
@@ -103,7 +106,8 @@ class Solver:
             if cold and (found := self._stock.solve(start, p, stairs, passing=False)):
                 return found
             if self._continuous:
-                found = self._fast(start, p, stairs, precision, deadline, due)
+                newton = partial(self._newton.solve, start, p, stairs, precision, deadline, due)
+                found = self._cautiously(newton, exact=precision <= COARSEST / 100)
                 if found or optional:
                     return found
             self._calls = self._calls if self.unfinished else 0
@@ -116,24 +120,18 @@ class Solver:
         self.timed_out = self._late(deadline)
         return None
 
-    def _fast(
-        self,
-        start: Iterate,
-        p: Array,
-        stairs: Staircase,
-        precision: float,
-        deadline: float,
-        due: bool,
+    def _cautiously(
+        self, newton: Callable[[float], Solution | None], *, exact: bool
     ) -> Solution | None:
-        """Newton's method, with more and more caution if the caller needs no exact minimum.
+        """Try `newton` with more and more caution, unless the minimum must be `exact`.
 
         Along a flat valley that bends, the exact minimum is far, costly, and no better. Such a
         valley lasts, so the caution that served is kept for a while.
         """
-        cautions = _CAUTIONS if precision > COARSEST / 100 else _CAUTIONS[:1]
-        self._level = min(max(self._level - (self._calls % 16 == 1), 0), len(cautions) - 1)
-        for level in range(self._level, len(cautions)):
-            found = self._newton.solve(start, p, stairs, precision, deadline, due, cautions[level])
+        cautions = _CAUTIONS[:1] if exact else _CAUTIONS
+        eased = self._level - (self._calls % _CALLS_PER_EASING == 1)
+        for level in range(min(max(eased, 0), len(cautions) - 1), len(cautions)):
+            found = newton(cautions[level])
             if found or self.unfinished:
                 self._level = level
                 return found
